@@ -1,0 +1,25 @@
+export const KIB = 1024;
+export const MIB = 1024 * KIB;
+
+/** Fixed limits on what crosses the channel. docs/reference.md lists them for users. */
+export const BOUNDS = {
+  commandChars: 4 * MIB,
+  /** Of each of stdout and stderr: half from the start and half from the end. */
+  outputBytes: MIB,
+  timeoutMs: 24 * 60 * 60 * 1000,
+  editBytes: 32 * MIB,
+  /** For reads that return the whole file at once. Streams have no limit. */
+  readBytes: 256 * MIB,
+  lineBytes: 20_000,
+  linesReplyBytes: MIB,
+  /** How far into a file a read by lines looks. */
+  linesScanBytes: 512 * MIB,
+  /** Of one ls, glob or grep. */
+  results: 50_000,
+  /** JSON can spell a byte in six characters, so this stays under a sixth of `replyBytes`. */
+  resultsChars: 5 * MIB,
+  treeEntries: 500_000,
+  /** The largest message that the gateway accepts from a box, and that a box accepts from the gateway. */
+  replyBytes: 32 * MIB,
+  requestBytes: 256 * MIB,
+} as const;

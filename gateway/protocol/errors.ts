@@ -1,0 +1,87 @@
+/** Every error code, with its HTTP status and what to do about it. */
+export const ERRORS = {
+  invalid_input: { status: 400, hint: "Correct the input and try again." },
+  file_not_found: { status: 404, hint: "Check the path." },
+  is_directory: { status: 400, hint: "Name a file instead." },
+  not_directory: { status: 400, hint: "Check the folders in the path." },
+  not_regular_file: { status: 400, hint: "Use a command to work with pipes, sockets and devices." },
+  permission_denied: { status: 403, hint: "Change its mode, or use another path." },
+  read_only: { status: 403, hint: "Write under /workspace (or /tmp or the home folder)." },
+  no_match: { status: 409, hint: "Read the file again and copy the text exactly." },
+  multiple_matches: { status: 409, hint: "Add surrounding text to single one out, or replace all." },
+  too_large: { status: 413, hint: "Work on a smaller part." },
+  disk_full: { status: 507, hint: "Remove files that are no longer needed." },
+  key_reused: { status: 409, hint: "Use a new idempotency key for each different call." },
+  sandbox_not_found: { status: 404, hint: "Call hood.sandbox() to make a new one." },
+  sandbox_busy: { status: 409, hint: "Close it there, or let the processes share a gateway." },
+  sandbox_lost: { status: 503, hint: "Check whether the call took effect before you repeat it." },
+  files_lost: { status: 410, hint: "Start over with destroy() or with hood.sandbox(name, { fresh: true })." },
+  engine_unavailable: {
+    status: 503,
+    hint: "Start Docker or correct DOCKER_HOST; `fumehood doctor` checks the set-up.",
+  },
+  engine_failed: { status: 502, hint: "`fumehood doctor` checks the set-up." },
+  image_unavailable: { status: 502, hint: "Check the image's name and this machine's access to its registry." },
+  storage_failed: { status: 500, hint: "Check the data folder, or choose another with dataDir or FUMEHOOD_DATA_DIR." },
+  closed: { status: 503, hint: "Open Fumehood again." },
+  failed: { status: 500, hint: "Remove the cause and try again." },
+} as const satisfies Record<string, { status: number; hint: string }>;
+
+export type ErrorCode = keyof typeof ERRORS;
+
+/** An error as it travels in a channel or rests in the journal. */
+export interface SerializedError {
+  code: ErrorCode;
+  reason: string;
+  hint: string;
+}
+
+const BRAND = Symbol.for("fumehood.error");
+
+/** The only error that Fumehood throws. Its message is the reason followed by the hint. */
+export class FumehoodError extends Error {
+  override readonly name = "FumehoodError";
+  readonly code: ErrorCode;
+  readonly reason: string;
+  readonly hint: string;
+
+  constructor(code: ErrorCode, reason: string, options: { hint?: string; cause?: unknown } = {}) {
+    const hint = options.hint ?? ERRORS[code].hint;
+    super(`${reason} ${hint}`, "cause" in options ? { cause: options.cause } : undefined);
+    this.code = code;
+    this.reason = reason;
+    this.hint = hint;
+  }
+
+  get status(): number {
+    return ERRORS[this.code].status;
+  }
+
+  get [BRAND](): true {
+    return true;
+  }
+
+  /** Unlike `instanceof`, this holds across two copies of the package. */
+  static isInstance(error: unknown, code?: ErrorCode): error is FumehoodError {
+    return error instanceof Error && BRAND in error && (!code || (error as FumehoodError).code === code);
+  }
+
+  static from(error: unknown): FumehoodError {
+    if (FumehoodError.isInstance(error)) return error;
+    return new FumehoodError("failed", sentence(error), { cause: error });
+  }
+
+  static revive({ code, reason, hint }: SerializedError): FumehoodError {
+    return new FumehoodError(code, reason, { hint });
+  }
+
+  toJSON(): SerializedError {
+    return { code: this.code, reason: this.reason, hint: this.hint };
+  }
+}
+
+/** Another library's error as a sentence that can stand in one of ours. */
+export function sentence(error: unknown): string {
+  const text = (error instanceof Error ? error.message : String(error)).trim();
+  return text.endsWith(".") ? text : `${text}.`;
+}

@@ -1,0 +1,32 @@
+import { posix } from "node:path";
+
+export const WORKSPACE = "/workspace";
+export const HOME = "/home/sandbox";
+export const TMP = "/tmp";
+/** The executor and its tools. */
+export const TOOLS = "/.fumehood";
+
+export const DURABLE_FOLDERS = [WORKSPACE, HOME];
+export const WRITABLE_FOLDERS = [WORKSPACE, HOME, TMP];
+
+/** A path as the box's shell would understand it: relative to the workspace, with `~` for the home folder. */
+export function resolvePath(path: string): string {
+  return posix.resolve(WORKSPACE, path === "~" || path.startsWith("~/") ? HOME + path.slice(1) : path);
+}
+
+/** Whether a normalised `path` is `folder` or lies under it. */
+export function isWithin(path: string, folder: string): boolean {
+  return folder === "/" || path === folder || path.startsWith(`${folder}/`);
+}
+
+/** The folders above a relative path, outermost first. */
+export function ancestorsOf(path: string): string[] {
+  const ancestors: string[] = [];
+  for (let end = path.indexOf("/"); end > 0; end = path.indexOf("/", end + 1)) ancestors.push(path.slice(0, end));
+  return ancestors;
+}
+
+/** Orders by path, so that a folder comes before what it holds. */
+export function byPath(a: { path: string }, b: { path: string }): number {
+  return a.path < b.path ? -1 : Number(a.path > b.path);
+}

@@ -1,0 +1,138 @@
+import { z } from "zod";
+import { BOUNDS } from "./bounds.js";
+import { ERRORS, type ErrorCode, FumehoodError } from "./errors.js";
+
+export const count = z.int().nonnegative();
+
+/** Text that goes to the operating system, which would cut it short at a NUL. */
+export const text = (maxChars: number): z.ZodString =>
+  z
+    .string()
+    .max(maxChars)
+    .refine((value) => !value.includes("\0"), "Must not contain a NUL character");
+
+export const path = text(4096).min(1);
+
+/** Checks the length first: otherwise each of a million bad items would cost an issue object. */
+export const list = <Item extends z.ZodType>(item: Item, max: number): z.ZodType<z.output<Item>[], z.input<Item>[]> =>
+  z
+    .custom<z.input<Item>[]>((value) => Array.isArray(value) && value.length <= max, `Expected a list of up to ${max}`)
+    .pipe(z.array(item));
+
+export const environment = z.record(
+  z.string().regex(/^[A-Za-z_]\w*$/),
+  // Linux refuses to start a program with a longer variable.
+  text(100_000),
+  { error: (issue) => (issue.code === "invalid_key" ? "Use letters, digits and _ in a variable's name" : undefined) },
+);
+
+export const limits = z.strictObject({
+  memoryMb: z.int().min(64),
+  cpus: z.number().min(0.1),
+  processes: z.int().min(32),
+  diskMb: z.int().min(1),
+});
+export type Limits = z.output<typeof limits>;
+
+/** Unlike a spread, a limit that is given as undefined keeps its base value. */
+export function withLimits(base: Limits, given: Partial<Limits> = {}): Limits {
+  const { memoryMb = base.memoryMb, cpus = base.cpus, processes = base.processes, diskMb = base.diskMb } = given;
+  return { memoryMb, cpus, processes, diskMb };
+}
+
+export const sandboxOptions = z.strictObject({
+  image: text(512).min(1).optional(),
+  env: environment.optional(),
+  limits: limits.partial().optional(),
+  fresh: z.boolean().optional(),
+});
+export type SandboxOptions = z.input<typeof sandboxOptions>;
+
+export const sandboxInfo = z.object({
+  id: z.string(),
+  name: z.string().nullable(),
+  /** Null while the sandbox has no container. */
+  containerId: z.string().nullable(),
+  image: z.string(),
+  limits,
+  /** Whether `setup` has succeeded on it. */
+  prepared: z.boolean(),
+  createdAt: z.number(),
+});
+export type SandboxInfo = z.output<typeof sandboxInfo>;
+
+// The marker that stands for the cut is the only text that a box may add to the output's limit.
+const output = z.string().max(BOUNDS.outputBytes + 100);
+
+export const execResult = z.object({
+  /** Null when the command did not end by itself. */
+  exitCode: z.int().min(0).max(255).nullable(),
+  stdout: output,
+  stderr: output,
+  truncated: z.boolean(),
+  durationMs: z.number().nonnegative(),
+  ending: z.enum(["exited", "timeout", "cancelled", "out_of_memory", "disk_full", "sandbox_lost"]),
+  /** In words: why the command was ended, or what the sandbox has lost since the last command. */
+  notice: z.string().max(2000).optional(),
+});
+export type ExecResult = z.output<typeof execResult>;
+
+export const fileInfo = z.object({
+  path,
+  /** What a link leads to; "symlink" only if that is nothing. */
+  type: z.enum(["file", "directory", "symlink", "other"]),
+  size: count,
+  mode: count,
+  modifiedAt: z.number().min(-8e15).max(8e15),
+});
+export type FileInfo = z.output<typeof fileInfo>;
+
+export const serializedError = z.object({
+  code: z.enum(Object.keys(ERRORS) as ErrorCode[]),
+  reason: z.string().max(20_000),
+  hint: z.string().max(1000),
+});
+
+const treePath = path.refine(
+  (value) => value.split("/").every((part) => part !== "" && part !== "." && part !== ".."),
+  "Must be a plain relative path",
+);
+const mode = z.int().min(0).max(0o777);
+const reason = z.string().max(20_000);
+
+export const skipped = z.object({ path, reason });
+export type Skipped = z.output<typeof skipped>;
+
+export const treeEntry = z.discriminatedUnion("type", [
+  z.object({
+    type: z.literal("file"),
+    path: treePath,
+    mode,
+    size: count,
+    hash: z.string().length(43),
+    /** The same for files that are hard links of each other. */
+    inode: z.string().max(64).optional(),
+  }),
+  z.object({ type: z.literal("directory"), path: treePath, mode }),
+  z.object({ type: z.literal("symlink"), path: treePath, target: path }),
+  /** Something is there that cannot or must not travel. It is not the same as nothing being there. */
+  z.object({ type: z.literal("skipped"), path: treePath, reason }),
+]);
+export type TreeEntry = z.output<typeof treeEntry>;
+export type FileEntry = Extract<TreeEntry, { type: "file" }>;
+
+export const treeChanges = z.object({
+  remove: list(treePath, BOUNDS.treeEntries),
+  /** Parents first. The body holds the files' contents in this order, once for each inode. */
+  write: list(treeEntry, BOUNDS.treeEntries),
+});
+export type TreeChanges = z.output<typeof treeChanges>;
+
+/** Parses what a user gave, or throws an error that names the first field at fault. */
+export function parseInput<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const { path: field, message } = parsed.error.issues[0] as z.core.$ZodIssue;
+  const place = field.length > 0 ? ` at ${field.join(".").slice(0, 200)}` : "";
+  throw new FumehoodError("invalid_input", `Invalid ${what}${place}: ${message}.`);
+}
