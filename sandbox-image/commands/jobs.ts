@@ -1,0 +1,123 @@
+import { readdirSync, statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { FumehoodError } from "../../gateway/protocol/errors.js";
+import { fileError } from "../../gateway/protocol/file-errors.js";
+import type { Output, Parsed } from "../../gateway/protocol/operations.js";
+import { resolvePath, TMP, WORKSPACE } from "../../gateway/protocol/paths.js";
+import type { Limits } from "../../gateway/protocol/schemas.js";
+import { processCount } from "../limits/cgroup.js";
+import type { DiskWatch } from "../limits/disk-watch.js";
+import { Job, type JobHost } from "./job.js";
+import { killTagged, processesByTag } from "./processes.js";
+import type { Shell } from "./shell.js";
+import { SpareShells } from "./spare-shells.js";
+
+const FIRST_TAG = 1_000_000;
+/** Above this share of the process limit, a new command could not count on starting anything. */
+const CROWDED = 0.85;
+
+/** All the jobs whose results the gateway has not yet acknowledged. */
+export class Jobs implements JobHost {
+  private readonly byId = new Map<string, Job>();
+  private readonly shells: SpareShells;
+  private nextTag = FIRST_TAG;
+  /** What the next command should be told about earlier commands' background processes. */
+  private untold?: string;
+
+  constructor(
+    readonly limits: Limits,
+    private readonly disk: DiskWatch,
+  ) {
+    this.shells = new SpareShells(limits);
+  }
+
+  start(request: Parsed<"job.start">, stdin: AsyncIterable<Buffer>): Job {
+    this.forget(request.acknowledge);
+    const known = this.byId.get(request.id);
+    if (known) return known;
+
+    const cwd = request.cwd ? existingFolder(resolvePath(request.cwd)) : WORKSPACE;
+    const job = new Job(this.nextTag++, { ...request, cwd }, stdin, this);
+    this.byId.set(request.id, job);
+    this.disk.watchWhile(() => this.running().length > 0 || processesByTag().size > 0);
+    const refill = (): void => this.shells.refillSoon();
+    job.result.then(refill, refill);
+    return job;
+  }
+
+  get(id: string): Job {
+    const job = this.byId.get(id);
+    if (job) return job;
+    throw new FumehoodError("sandbox_lost", "The command's container was lost before its result came back.");
+  }
+
+  forget(ids: string[]): void {
+    for (const id of ids) {
+      const forget = (): boolean => this.byId.delete(id);
+      this.byId.get(id)?.result.then(forget, forget);
+    }
+  }
+
+  /** The disk is full, and any command or background process may be the writer. */
+  async killAll(notice: string): Promise<void> {
+    const running = this.running();
+    for (const job of running) job.stop("disk_full", notice);
+    if (running.length === 0) this.untold = notice;
+    await killTagged();
+  }
+
+  status(): Output<"status"> {
+    const runningJobs = this.running().length;
+    return {
+      runningJobs,
+      unclaimedResults: this.byId.size - runningJobs,
+      hasProcessesOrTmpFiles: processesByTag().size > 0 || readdirSync(TMP).length > 0,
+    };
+  }
+
+  async shellFor(job: Job): Promise<Shell | undefined> {
+    for (let attempt = 0; !job.stopped; attempt++) {
+      const crowded = processCount() > CROWDED * this.limits.processes;
+      // The first wait lets the job be registered, and short commands finish.
+      if (crowded && attempt > 0) await this.killCrowdingLeftovers();
+      const shell = crowded && (attempt === 0 || this.running()[0] !== job) ? undefined : await this.shells.take();
+      if (shell) {
+        if (this.untold) job.notices.push(this.untold);
+        this.untold = undefined;
+        return shell;
+      }
+      await sleep(Math.min(10 * (attempt + 1), 200));
+    }
+    job.notices.push(`It never started: the sandbox is at its limit of ${this.limits.processes} processes.`);
+  }
+
+  beforeResult(): Promise<void> | undefined {
+    return this.disk.check();
+  }
+
+  /** A fork loop left in the background would otherwise make the sandbox useless for good. */
+  private async killCrowdingLeftovers(): Promise<void> {
+    const families = processesByTag();
+    for (const job of this.running()) families.delete(job.tag);
+    for (const [tag, pids] of families) {
+      if (pids.length < this.limits.processes / 4) continue;
+      this.untold =
+        `An earlier command's ${pids.length} background processes were killed, because they filled the sandbox's ` +
+        `limit of ${this.limits.processes}. Raise limits.processes.`;
+      await killTagged(tag);
+    }
+  }
+
+  private running(): Job[] {
+    return [...this.byId.values()].filter((job) => !job.finished);
+  }
+}
+
+function existingFolder(path: string): string {
+  try {
+    statSync(`${path}/.`);
+    return path;
+  } catch (error) {
+    throw fileError(error, path);
+  }
+}

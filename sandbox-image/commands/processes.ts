@@ -1,0 +1,57 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+
+export function processIds(): number[] {
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
+}
+
+/**
+ * The processes of each command, by its tag. The tag is a unique value of `ulimit -x`, a limit that Linux ignores and
+ * every descendant inherits, whether or not it leaves the session or clears its environment.
+ */
+export function processesByTag(): Map<number, number[]> {
+  const families = new Map<number, number[]>();
+  for (const pid of processIds()) {
+    const tag = tagOf(pid);
+    if (tag === undefined) continue;
+    if (!families.get(tag)?.push(pid)) families.set(tag, [pid]);
+  }
+  return families;
+}
+
+function tagOf(pid: number): number | undefined {
+  try {
+    const tag = /^Max file locks +\S+ +(\d+)/m.exec(readFileSync(`/proc/${pid}/limits`, "utf8"))?.[1];
+    return tag === undefined ? undefined : Number(tag);
+  } catch {
+    // It has exited.
+  }
+}
+
+/** Kills every process with this tag, or with any tag if none is given, and waits a while for them to go. */
+export async function killTagged(tag?: number): Promise<void> {
+  const find = (): number[] =>
+    tag === undefined ? [...processesByTag().values()].flat() : (processesByTag().get(tag) ?? []);
+
+  // Stop them all first: a process that is killed outright frees a slot for a fork loop to fill.
+  const stopped = new Set<number>();
+  for (let known = -1; known < stopped.size; ) {
+    known = stopped.size;
+    for (const pid of find()) if (signal(pid, "SIGSTOP")) stopped.add(pid);
+  }
+  let left = [...stopped];
+  for (let round = 0; left.length > 0 && round < 100; round++) {
+    for (const pid of left) signal(pid, "SIGKILL");
+    await sleep(round + 1);
+    left = find();
+  }
+}
+
+/** False if the process has gone. */
+export function signal(pid: number, name: NodeJS.Signals): boolean {
+  try {
+    return process.kill(pid, name);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,84 @@
+import { spawn } from "node:child_process";
+import { constants, openSync, writeFileSync } from "node:fs";
+import { Socket } from "node:net";
+import { constants as os, setPriority } from "node:os";
+import { TOOLS, WORKSPACE } from "../../gateway/protocol/paths.js";
+import { shellQuote } from "../../gateway/protocol/shell-quote.js";
+import { OutputPipe } from "./output-pipe.js";
+
+export interface Command {
+  command: string;
+  cwd: string;
+  env?: Record<string, string>;
+  mergeOutput?: boolean;
+  stdin: boolean;
+  /** Marks the shell and all its descendants; see processes.ts. */
+  tag: number;
+}
+
+/** A fresh bash that has started and waits for its one command. The other half is rootfs/.fumehood/shell.sh. */
+export class Shell {
+  alive = true;
+  readonly stdout: OutputPipe;
+  readonly stderr: OutputPipe;
+
+  private constructor(
+    readonly pid: number,
+    private readonly control: Socket,
+    /** As a shell would report it: 128 plus the number of a fatal signal. */
+    readonly exitCode: Promise<number>,
+  ) {
+    // Whatever a command does to the processor or to memory, the executor must still be able to end it.
+    setPriority(pid, 19);
+    writeFileSync(`/proc/${pid}/oom_score_adj`, "1000");
+    this.stdout = new OutputPipe(pid, 1);
+    this.stderr = new OutputPipe(pid, 2);
+    void exitCode.then(() => {
+      this.alive = false;
+    });
+  }
+
+  /** Undefined if no shell could be started, as happens at the process limit. */
+  static start(env: NodeJS.ProcessEnv): Promise<Shell | undefined> {
+    return new Promise<() => Shell>((resolve, reject) => {
+      // The command stays out of argv, where it would be limited to 128 KiB and `pkill -f` would match it.
+      const child = spawn(`${TOOLS}/bin/bash`, ["-c", 'eval "unset __command; $__command"'], {
+        argv0: "bash",
+        cwd: "/",
+        env: { ...env, BASH_ENV: `${TOOLS}/shell.sh` },
+        detached: true,
+        stdio: ["ignore", "ignore", "ignore", "pipe"],
+      }).on("error", reject);
+      const exitCode = new Promise<number>((exited) =>
+        child.on("exit", (code, signal) => exited(code ?? 128 + (os.signals[signal as NodeJS.Signals] ?? 0))),
+      );
+      void exitCode.then(reject);
+      const control = child.stdio[3] as Socket;
+      control.on("error", reject).once("data", () => resolve(() => new Shell(child.pid as number, control, exitCode)));
+    })
+      .then((adopt) => adopt())
+      .catch(() => undefined);
+  }
+
+  /** Returns the command's stdin, if it has one. */
+  run({ command, cwd, env = {}, mergeOutput, stdin, tag }: Command): Socket | undefined {
+    const input = stdin ? this.openStdin() : undefined;
+    const script = [
+      `ulimit -x ${tag}`,
+      // Tools like ripgrep read stdin instead of the folder if it is a pipe, even an empty one.
+      `exec ${stdin ? "" : "</dev/null"} ${mergeOutput ? "2>&1" : ""}`,
+      `cd ${shellQuote(cwd)} || exit`,
+      `OLDPWD=${WORKSPACE}`,
+      ...Object.entries(env).map(([name, value]) => `export ${name}=${shellQuote(value)}`),
+      `__command=${shellQuote(command)}`,
+    ];
+    this.control.end(script.join("\n"));
+    return input;
+  }
+
+  private openStdin(): Socket {
+    const fd = openSync(`/proc/${this.pid}/fd/0`, constants.O_WRONLY | constants.O_NONBLOCK);
+    // A command need not read all its input.
+    return new Socket({ fd, readable: false, writable: true }).on("error", () => {});
+  }
+}

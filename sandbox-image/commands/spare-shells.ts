@@ -1,0 +1,41 @@
+import { availableParallelism } from "node:os";
+import { HOME } from "../../gateway/protocol/paths.js";
+import type { Limits } from "../../gateway/protocol/schemas.js";
+import { Shell } from "./shell.js";
+
+/** With two, one is ready while the other starts, so that even commands sent back to back wait for neither. */
+const SPARES = 2;
+
+/** Starts shells ahead of need, which takes bash's start-up out of each command. */
+export class SpareShells {
+  private readonly spares: Array<Promise<Shell | undefined>> = [];
+  private readonly env: NodeJS.ProcessEnv;
+
+  constructor(limits: Limits) {
+    // `nproc` and its kin see the host's cores, not the container's quota.
+    const cores = String(Math.min(Math.ceil(limits.cpus), availableParallelism()));
+    this.env = {
+      ...process.env,
+      HOME,
+      OMP_NUM_THREADS: cores,
+      PYTHON_CPU_COUNT: cores,
+      PYTEST_XDIST_AUTO_NUM_WORKERS: cores,
+      PAGER: "cat",
+      GIT_TERMINAL_PROMPT: "0",
+    };
+    this.spares.push(Shell.start(this.env));
+  }
+
+  /** Undefined if none can be started now. */
+  async take(): Promise<Shell | undefined> {
+    const spare = await this.spares.shift();
+    return spare?.alive ? spare : Shell.start(this.env);
+  }
+
+  /** Starting a process blocks the executor for a moment, so this waits until the reply has left. */
+  refillSoon(): void {
+    setImmediate(() => {
+      while (this.spares.length < SPARES) this.spares.push(Shell.start(this.env));
+    });
+  }
+}

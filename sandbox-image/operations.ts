@@ -1,0 +1,62 @@
+import type { ChannelOptions, IncomingCall } from "../gateway/protocol/channel.js";
+import { fileError } from "../gateway/protocol/file-errors.js";
+import type { ExecutorOperationName, ExecutorSettings, Output, Parsed } from "../gateway/protocol/operations.js";
+import { resolvePath } from "../gateway/protocol/paths.js";
+import { Jobs } from "./commands/jobs.js";
+import { edit } from "./files/edit.js";
+import { grep } from "./files/grep.js";
+import { list, stat } from "./files/list.js";
+import { read, readLines } from "./files/read.js";
+import { remove, write, writeMany } from "./files/write.js";
+import { DiskWatch } from "./limits/disk-watch.js";
+
+type Handlers = {
+  [Name in ExecutorOperationName]: (input: Parsed<Name>, call: IncomingCall) => Output<Name> | Promise<Output<Name>>;
+};
+
+// Loaded on first use: their libraries would cost every sandbox start-up time and memory.
+const globbing = (): Promise<typeof import("./files/glob.js")> => import("./files/glob.js");
+const trees = (): Promise<typeof import("./files/tree.js")> => import("./files/tree.js");
+
+/** The executor's table. Inputs need no checks here: the gateway has parsed them. */
+export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOptions["handle"]> {
+  const disk: DiskWatch = new DiskWatch(settings, (notice) => jobs.killAll(notice));
+  const jobs = new Jobs(settings.limits, disk);
+
+  const handlers: Handlers = {
+    "files.read": read,
+    "files.readLines": readLines,
+    "files.write": (input, { body }) => write(input, body, disk),
+    "files.writeMany": (input, { body }) => writeMany(input, body, disk),
+    "files.edit": (input) => edit(input, disk),
+    "files.remove": remove,
+    "files.stat": ({ path }) => stat(path),
+    "files.list": list,
+    "files.glob": async (input, { signal }) => (await globbing()).glob(input, signal),
+    "files.grep": (input, { signal }) => grep(input, signal),
+    "tree.manifest": async (input, call) => (await trees()).sendManifest(input, call),
+    "tree.contents": async (input, call) => (await trees()).sendContents(input, call),
+    "tree.apply": async (input, { body }) => (await trees()).apply(input, body, disk),
+    "job.start": (input, call) => jobs.start(input, call.body).follow(input.live ? 0 : undefined, call),
+    "job.follow": ({ id, offset }, call) => jobs.get(id).follow(offset, call),
+    "job.signal": ({ id }) => {
+      jobs.get(id).stop("cancelled", "The command was cancelled.");
+      return {};
+    },
+    ping: ({ acknowledge }) => {
+      jobs.forget(acknowledge);
+      return {};
+    },
+    status: () => jobs.status(),
+  };
+
+  return async (operation, given, call) => {
+    const input = given as { path?: string };
+    if (input.path) input.path = resolvePath(input.path);
+    try {
+      return await handlers[operation as ExecutorOperationName](input as never, call);
+    } catch (error) {
+      throw input.path ? fileError(error, input.path) : error;
+    }
+  };
+}
