@@ -1,0 +1,61 @@
+import type Docker from "dockerode";
+import { MIB } from "../../protocol/bounds.js";
+import { TMP, WORKSPACE } from "../../protocol/paths.js";
+import type { ContainerSpec } from "../engine.js";
+
+export const INSTANCE_LABEL = "fumehood.instance";
+export const SANDBOX_LABEL = "fumehood.sandbox";
+const CPU_PERIOD = 100_000;
+
+/** Everything that confines a box is here. */
+export function containerConfig(spec: ContainerSpec, instanceId: string): Docker.ContainerCreateOptions {
+  const { memoryMb, cpus, processes } = spec.limits;
+  const labels = { [INSTANCE_LABEL]: instanceId, [SANDBOX_LABEL]: spec.sandboxId };
+  // These live in memory, inodes too. Were they allowed to fill it, the kernel would kill the executor.
+  const inMemory = (share: number): string =>
+    `rw,exec,nosuid,nodev,mode=1777,size=${Math.floor(memoryMb * share)}m,nr_inodes=${Math.floor(memoryMb * share * 400)}`;
+
+  return {
+    Image: spec.image,
+    Entrypoint: spec.command,
+    Cmd: [],
+    User: "1000:1000",
+    WorkingDir: WORKSPACE,
+    Hostname: "sandbox",
+    Labels: labels,
+    // Without StdinOnce the executor's stdin outlives a gateway, and the next one can attach.
+    OpenStdin: true,
+    StdinOnce: false,
+    // It makes a start much faster. Podman ignores it, hence NetworkMode too.
+    NetworkDisabled: true,
+    Healthcheck: { Test: ["NONE"] },
+    HostConfig: {
+      NetworkMode: "none",
+      Init: true,
+      AutoRemove: true,
+      // The channel runs on stdout, so a log would hold every file and result.
+      LogConfig: { Type: "none", Config: {} },
+      ReadonlyRootfs: true,
+      CapDrop: ["ALL"],
+      SecurityOpt: ["no-new-privileges"],
+      Memory: memoryMb * MIB,
+      MemorySwap: memoryMb * MIB,
+      // Unlike NanoCpus, a quota may exceed the host's cores.
+      CpuPeriod: CPU_PERIOD,
+      CpuQuota: Math.round(cpus * CPU_PERIOD),
+      PidsLimit: processes,
+      Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
+      Tmpfs: { [TMP]: inMemory(1 / 4), "/dev/shm": inMemory(1 / 16) },
+      Mounts: spec.volumes.map(({ id, path }) => ({
+        Type: "volume",
+        Source: id,
+        Target: path,
+        // The engine silently makes a missing volume anew. Left without labels, such a one can be told from ours.
+        VolumeOptions: {
+          Labels: spec.newVolumes ? labels : {},
+          NoCopy: !spec.newVolumes,
+        } as Docker.MountSettings["VolumeOptions"],
+      })),
+    },
+  };
+}

@@ -1,0 +1,134 @@
+import { statfs } from "node:fs/promises";
+import type { Duplex, Writable } from "node:stream";
+import type Docker from "dockerode";
+import { RecordReader } from "../../protocol/bytes.js";
+import { FumehoodError } from "../../protocol/errors.js";
+import type { AttachHandlers, ContainerSpec, Engine } from "../engine.js";
+import { type DockerClient, ifMissing, statusOf } from "./client.js";
+import { containerConfig, INSTANCE_LABEL, SANDBOX_LABEL } from "./container-config.js";
+
+/** A frozen client that is still attached blocks a removal for good, though the container's processes are killed. */
+const REMOVE_DEADLINE_MS = 10_000;
+const STDERR = 2;
+
+export class DockerEngine implements Engine {
+  private localRoot?: Promise<string | undefined>;
+
+  constructor(
+    private readonly client: DockerClient,
+    private readonly instanceId: string,
+  ) {}
+
+  async create(spec: ContainerSpec): Promise<string> {
+    const { id } = await this.client.call("create a container", (abortSignal) =>
+      this.client.api
+        // `_query` keeps dockerode from repeating the whole body in the URL.
+        .createContainer({ _query: {}, _body: containerConfig(spec, this.instanceId), abortSignal } as object)
+        .catch((error) => {
+          if (statusOf(error) !== 404) throw error;
+          throw new FumehoodError("image_unavailable", `The engine has no image '${spec.image}'.`, {
+            hint: "Build or pull it first. Opening Fumehood again rebuilds the default image.",
+          });
+        }),
+    );
+    // Checked only now, when the container keeps the volumes from being pruned.
+    if (!spec.newVolumes) {
+      await this.checkVolumes(spec).catch(async (error) => {
+        await this.remove(id);
+        throw error;
+      });
+    }
+    return id;
+  }
+
+  async attach(id: string, { onStdout, onStderr, onEnd }: AttachHandlers): Promise<Writable> {
+    const socket = await this.client.call("attach to a container", (abortSignal) =>
+      // With an empty body: dockerode's own attach sends its options as one, which can end up on the container's stdin.
+      this.client.dial<Duplex>({
+        path: `/containers/${id}/attach?stream=1&stdin=1&stdout=1&stderr=1&`,
+        method: "POST",
+        file: Buffer.alloc(0),
+        hijack: true,
+        abortSignal,
+      }),
+    );
+    // The engine frames output as: stream (1) | zeros (3) | length (4).
+    const reader = new RecordReader(
+      8,
+      (header) => header.readUInt32BE(4),
+      (header, bytes) => (header[0] === STDERR ? onStderr(bytes) : onStdout(bytes)),
+    );
+    return socket
+      .on("data", (bytes: Buffer) => reader.push(bytes))
+      .on("end", onEnd)
+      .on("error", onEnd)
+      .on("close", onEnd);
+  }
+
+  async start(id: string): Promise<void> {
+    await this.client.call("start a container", (abortSignal) => this.container(id).start({ abortSignal }));
+  }
+
+  async isRunning(id: string): Promise<boolean> {
+    const details = await this.client.call("inspect a container", (abortSignal) =>
+      this.container(id).inspect({ abortSignal }).catch(ifMissing),
+    );
+    return details?.State.Running === true;
+  }
+
+  async remove(id: string): Promise<void> {
+    const request = (abortSignal: AbortSignal): Promise<unknown> =>
+      this.container(id)
+        .remove({ force: true, v: true, abortSignal })
+        .catch((error) => {
+          // The engine is already removing it, as it does when the executor exits.
+          if (statusOf(error) === 409) return this.container(id).wait({ condition: "removed", abortSignal });
+          throw error;
+        })
+        .catch(ifMissing);
+    await this.client.call("remove a container", request, REMOVE_DEADLINE_MS);
+  }
+
+  async list(sandboxId?: string): Promise<Array<{ id: string; sandboxId: string }>> {
+    const label = [`${INSTANCE_LABEL}=${this.instanceId}`, ...(sandboxId ? [`${SANDBOX_LABEL}=${sandboxId}`] : [])];
+    const containers = await this.client.call("list containers", (abortSignal) =>
+      this.client.api.listContainers({ all: true, filters: { label }, abortSignal }),
+    );
+    return containers.map(({ Id, Labels }) => ({ id: Id, sandboxId: Labels[SANDBOX_LABEL] ?? "" }));
+  }
+
+  async removeVolume(id: string): Promise<void> {
+    await this.client.call("remove a volume", (abortSignal) =>
+      this.client.api.getVolume(id).remove({ abortSignal }).catch(ifMissing),
+    );
+  }
+
+  async freeBytes(): Promise<number | undefined> {
+    if (!this.client.url.startsWith("unix:")) return undefined;
+    this.localRoot ??= this.client
+      .call("describe itself", () => this.client.api.info())
+      // Docker Desktop's folder is inside its virtual machine.
+      .then((info) => (info.OperatingSystem === "Docker Desktop" ? undefined : info.DockerRootDir))
+      .catch(() => {
+        this.localRoot = undefined;
+      });
+    const root = await this.localRoot;
+    const disk = root ? await statfs(root).catch(() => undefined) : undefined;
+    return disk && disk.bavail * disk.bsize;
+  }
+
+  private async checkVolumes({ volumes, sandboxId }: ContainerSpec): Promise<void> {
+    for (const { id, path } of volumes) {
+      const volume = await this.client.call("inspect a volume", (abortSignal) =>
+        this.client.api.getVolume(id).inspect({ abortSignal }),
+      );
+      if (volume.Labels?.[SANDBOX_LABEL] === sandboxId) continue;
+      const reason = `The sandbox's files in ${path} are gone: its volume ${id} was removed from the engine.`;
+      throw new FumehoodError("files_lost", reason);
+    }
+  }
+
+  private container(id: string): Docker.Container {
+    return this.client.api.getContainer(id);
+  }
+}

@@ -1,0 +1,34 @@
+import type { Writable } from "node:stream";
+import type { Limits } from "../protocol/schemas.js";
+
+export interface ContainerSpec {
+  sandboxId: string;
+  image: string;
+  command: string[];
+  limits: Limits;
+  volumes: Array<{ id: string; path: string }>;
+  /** Whether the volumes are still to be made. If not, they must be the ones that were made before. */
+  newVolumes: boolean;
+}
+
+export interface AttachHandlers {
+  onStdout(bytes: Buffer): void;
+  onStderr(bytes: Buffer): void;
+  onEnd(): void;
+}
+
+/** Runs containers for one instance, and sees no others. Every call has a deadline, and fails with a FumehoodError. */
+export interface Engine {
+  /** Returns the new container's id. Fails with `files_lost` if a volume has vanished. */
+  create(spec: ContainerSpec): Promise<string>;
+  /** Returns the container's stdin; destroy it to detach. It works before `start` too. */
+  attach(id: string, handlers: AttachHandlers): Promise<Writable>;
+  start(id: string): Promise<void>;
+  isRunning(id: string): Promise<boolean>;
+  /** Kills the container and waits until it has gone. One that has gone already is no error. */
+  remove(id: string): Promise<void>;
+  list(sandboxId?: string): Promise<Array<{ id: string; sandboxId: string }>>;
+  removeVolume(id: string): Promise<void>;
+  /** Of the disk that holds the volumes, if it can be seen from here. */
+  freeBytes(): Promise<number | undefined>;
+}

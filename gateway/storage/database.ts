@@ -1,0 +1,7 @@
+export type SqlValue = string | number | null;
+
+/** Asynchronous, and used only with SQL that SQLite and PostgreSQL share. Parameters are written `?`. */
+export interface Database {
+  query<Row = never>(sql: string, parameters?: SqlValue[]): Promise<Row[]>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,93 @@
+import type { Limits } from "../protocol/schemas.js";
+import type { Database, SqlValue } from "./database.js";
+
+export interface Spec {
+  /** Absent for the instance's image, so that such a sandbox follows upgrades. */
+  image?: string;
+  limits: Limits;
+  env: Record<string, string>;
+}
+
+export interface SandboxRow {
+  id: string;
+  tenant: string;
+  owner: string;
+  name: string | null;
+  spec: Spec;
+  workspaceVolume: string;
+  homeVolume: string;
+  volumesExist: 0 | 1;
+  prepared: 0 | 1;
+  containerId: string | null;
+  /** What the container was started with, to tell when it is outdated. */
+  containerSpec: string | null;
+  /** A loss that the caller has not yet been told of. */
+  notice: string | null;
+  leaseHolder: string | null;
+  leaseEpoch: number;
+  /** With no holder, this is when the sandbox was last in use. */
+  leaseExpiresAt: number;
+  createdAt: number;
+}
+
+export type Identity = Pick<SandboxRow, "tenant" | "owner" | "name">;
+type Stored = Omit<SandboxRow, "spec"> & { spec: string };
+
+const FIELDS = [
+  ...["id", "tenant", "owner", "name", "spec", "workspaceVolume", "homeVolume", "volumesExist", "prepared"],
+  ...["containerId", "containerSpec", "notice", "leaseHolder", "leaseEpoch", "leaseExpiresAt", "createdAt"],
+];
+const column = (field: string): string => field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+const ALL = FIELDS.map((field) => `${column(field)} AS "${field}"`).join(", ");
+const valuesOf = (row: Partial<SandboxRow>): SqlValue[] =>
+  Object.values(row).map((value) => (typeof value === "object" && value ? JSON.stringify(value) : value));
+
+export class SandboxTable {
+  constructor(private readonly database: Database) {}
+
+  async get(id: string): Promise<SandboxRow | undefined> {
+    return (await this.rows(`SELECT ${ALL} FROM sandboxes WHERE id = ?`, [id]))[0];
+  }
+
+  async find({ tenant, owner, name }: Identity): Promise<SandboxRow | undefined> {
+    const sql = `SELECT ${ALL} FROM sandboxes WHERE tenant = ? AND owner = ? AND name = ?`;
+    return (await this.rows(sql, [tenant, owner, name]))[0];
+  }
+
+  /** All but the named sandboxes that are at rest and were last used after `restingSince`. */
+  unsettled(restingSince: number): Promise<SandboxRow[]> {
+    const unsettled = "name IS NULL OR container_id IS NOT NULL OR lease_holder IS NOT NULL OR lease_expires_at < ?";
+    return this.rows(`SELECT ${ALL} FROM sandboxes WHERE ${unsettled}`, [restingSince]);
+  }
+
+  /** Undefined if the name is taken. */
+  async insert(row: Partial<SandboxRow>): Promise<SandboxRow | undefined> {
+    const columns = Object.keys(row).map(column);
+    const sql = `INSERT INTO sandboxes (${columns}) VALUES (${columns.map(() => "?")}) ON CONFLICT DO NOTHING`;
+    return (await this.rows(`${sql} RETURNING ${ALL}`, valuesOf(row)))[0];
+  }
+
+  /** Changes the row only if its lease is still as in `seen`, and a new name is free. Otherwise undefined. */
+  async update(seen: SandboxRow, changes: Partial<SandboxRow>): Promise<SandboxRow | undefined> {
+    const assignments = Object.keys(changes).map((field) => `${column(field)} = ?`);
+    const { tenant = seen.tenant, owner = seen.owner, name = null } = changes;
+    const sql = `UPDATE sandboxes SET ${assignments} WHERE id = ? AND lease_epoch = ?
+      AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE tenant = ? AND owner = ? AND name = ?) RETURNING ${ALL}`;
+    return (await this.rows(sql, [...valuesOf(changes), seen.id, seen.leaseEpoch, tenant, owner, name]))[0];
+  }
+
+  /** Returns the ids of the sandboxes that `holder` still has. */
+  async renewLeases(holder: string, expiresAt: number): Promise<string[]> {
+    const sql = "UPDATE sandboxes SET lease_expires_at = ? WHERE lease_holder = ? RETURNING id";
+    return (await this.database.query<{ id: string }>(sql, [expiresAt, holder])).map(({ id }) => id);
+  }
+
+  async delete(id: string): Promise<void> {
+    await this.database.query("DELETE FROM sandboxes WHERE id = ?", [id]);
+  }
+
+  private async rows(sql: string, parameters: SqlValue[]): Promise<SandboxRow[]> {
+    const stored = await this.database.query<Stored>(sql, parameters);
+    return stored.map((row) => ({ ...row, spec: JSON.parse(row.spec) }));
+  }
+}

@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import { closeSync, mkdirSync, openSync } from "node:fs";
+import { dirname } from "node:path";
+import Sqlite from "better-sqlite3";
+import { FumehoodError, sentence } from "../protocol/errors.js";
+import type { Database, SqlValue } from "./database.js";
+import { MIGRATIONS } from "./migrations.js";
+
+/** Opens or creates the database, in the current format. The instance's id labels all that it makes on the engine. */
+export function openSqlite(file: string, migrations = MIGRATIONS): { database: Database; instanceId: string } {
+  const failure = (error: unknown): FumehoodError =>
+    FumehoodError.isInstance(error)
+      ? error
+      : new FumehoodError("storage_failed", `The database ${file} failed: ${sentence(error)}`, { cause: error });
+
+  let sqlite: Sqlite.Database | undefined;
+  try {
+    // It holds commands' output and sandboxes' variables, so only its owner may read it.
+    mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+    createPrivately(file);
+    sqlite = new Sqlite(file);
+    sqlite.pragma("journal_mode = WAL");
+    // A commit survives the death of this process. Surviving a power cut too would cost a disk flush for each call.
+    sqlite.pragma("synchronous = NORMAL");
+    const instanceId = sqlite.transaction(migrate).immediate(sqlite, migrations);
+    return { database: adapt(sqlite, failure), instanceId };
+  } catch (error) {
+    sqlite?.close();
+    throw failure(error);
+  }
+}
+
+/** Never opens a file that exists: closing it would drop the locks of this process's other connections to it. */
+function createPrivately(file: string): void {
+  try {
+    closeSync(openSync(file, "wx", 0o600));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  }
+}
+
+function migrate(sqlite: Sqlite.Database, migrations: string[]): string {
+  sqlite.exec("CREATE TABLE IF NOT EXISTS instance (id TEXT NOT NULL, version INTEGER NOT NULL)");
+  sqlite.prepare("INSERT INTO instance SELECT ?, 0 WHERE NOT EXISTS (SELECT 1 FROM instance)").run(randomUUID());
+  const { id, version } = sqlite.prepare("SELECT id, version FROM instance").get() as { id: string; version: number };
+  if (version > migrations.length) {
+    const reason = `The database ${sqlite.name} has format ${version}, and this Fumehood knows up to ${migrations.length}.`;
+    throw new FumehoodError("storage_failed", reason, { hint: "Upgrade Fumehood." });
+  }
+  for (const migration of migrations.slice(version)) sqlite.exec(migration);
+  sqlite.prepare("UPDATE instance SET version = ?").run(migrations.length);
+  return id;
+}
+
+function adapt(sqlite: Sqlite.Database, failure: (error: unknown) => FumehoodError): Database {
+  const statements = new Map<string, Sqlite.Statement<SqlValue[]>>();
+  return {
+    async query<Row>(sql: string, parameters: SqlValue[] = []): Promise<Row[]> {
+      try {
+        const statement = statements.get(sql) ?? sqlite.prepare<SqlValue[]>(sql);
+        statements.set(sql, statement);
+        if (statement.reader) return statement.all(...parameters) as Row[];
+        statement.run(...parameters);
+        return [];
+      } catch (error) {
+        throw failure(error);
+      }
+    },
+    async close(): Promise<void> {
+      sqlite.close();
+    },
+  };
+}
