@@ -1,0 +1,34 @@
+import { PassThrough, type Readable } from "node:stream";
+import type { Body } from "../protocol/bytes.js";
+import type { CallOptions } from "../protocol/channel.js";
+import { FumehoodError } from "../protocol/errors.js";
+
+/** Text is sent as UTF-8. Any readable stream will do for the third form. */
+export type Content = string | Uint8Array | AsyncIterable<Uint8Array | string>;
+
+export function toBytes(content: string | Uint8Array): Uint8Array {
+  if (typeof content === "string") return Buffer.from(content);
+  if (ArrayBuffer.isView(content)) return content;
+  throw new FumehoodError("invalid_input", "The content must be a string, bytes or a stream of those.");
+}
+
+export function toBody(content: Content): Body {
+  if (typeof content !== "object" || content === null || !(Symbol.asyncIterator in content)) return [toBytes(content)];
+  // Until its turn comes nothing reads the stream, and an error that nobody listens to would end the process.
+  (content as Partial<Readable>).on?.("error", () => {});
+  return (async function* () {
+    for await (const piece of content) yield toBytes(piece);
+  })();
+}
+
+/** A call's data as a stream. Destroying the stream cancels the call. */
+export function download(call: (options: CallOptions) => Promise<unknown>, signal?: AbortSignal): Readable {
+  const stream = new PassThrough({ signal });
+  const cancel = new AbortController();
+  stream.on("close", () => cancel.abort());
+  call({ signal: cancel.signal, sink: (bytes) => new Promise((written) => stream.write(bytes, written)) }).then(
+    () => stream.end(),
+    (error) => stream.destroy(error),
+  );
+  return stream;
+}

@@ -1,0 +1,84 @@
+import { StringDecoder } from "node:string_decoder";
+import type { Sink } from "../protocol/channel.js";
+import { FumehoodError } from "../protocol/errors.js";
+import type { Dispatch, Input } from "../protocol/operations.js";
+import type { ExecResult, SandboxInfo } from "../protocol/schemas.js";
+import { type Content, toBody } from "./content.js";
+import { type ChangeOptions, Files } from "./files.js";
+import type { TransferOptions, TransferResult } from "./transfer/plan.js";
+import { pull } from "./transfer/pull.js";
+import { push } from "./transfer/push.js";
+import type { PushOptions } from "./transfer/select.js";
+
+export interface ExecOptions extends ChangeOptions, Omit<Input<"exec">, "command"> {
+  /** Without it, the command reads end of input at once. */
+  stdin?: Content;
+  /** Gets all the output as it comes, however long. While a promise that it returns is pending, the command waits. */
+  onOutput?: (text: string, stream: "stdout" | "stderr", bytes: Uint8Array) => unknown;
+}
+
+/** Durable files, and a disposable container that is there whenever a call needs one. */
+export class Sandbox implements AsyncDisposable {
+  readonly files: Files;
+  /** Whether `destroy()` was called on this handle. */
+  destroyed = false;
+  private readonly dispatch: Dispatch;
+
+  constructor(
+    readonly id: string,
+    readonly name: string | null,
+    dispatch: Dispatch,
+  ) {
+    this.dispatch = (operation, input, options) => dispatch(operation, input, { ...options, sandbox: id });
+    this.files = new Files(this.dispatch);
+  }
+
+  /** Runs a command in a fresh bash. However it ends, cancelled too, that is a result and not an exception. */
+  async exec(command: string, options: ExecOptions = {}): Promise<ExecResult> {
+    const { stdin, onOutput, signal, idempotencyKey: key, ...rest } = options;
+    const body = stdin === undefined ? undefined : toBody(stdin);
+    return this.dispatch("exec", { ...rest, command }, { body, sink: onOutput && decoding(onOutput), signal, key });
+  }
+
+  /** Copies a folder into /workspace: what git would track or list as untracked, and the history. */
+  push(folder: string, options: PushOptions = {}): Promise<TransferResult> {
+    return push(this.dispatch, folder, options);
+  }
+
+  /** Brings back what changed since the push. Into a new folder it brings everything. */
+  pull(folder: string, options: TransferOptions = {}): Promise<TransferResult> {
+    return pull(this.dispatch, folder, options);
+  }
+
+  /** Runs `setup` unless one has succeeded on this sandbox before, in this process or another. */
+  async prepare(setup: (box: Sandbox) => unknown): Promise<void> {
+    if ((await this.info()).prepared) return;
+    await setup(this);
+    await this.dispatch("sandbox.markPrepared", {});
+  }
+
+  info(): Promise<SandboxInfo> {
+    return this.dispatch("sandbox.info", {});
+  }
+
+  /** Removes the container and the files. Doing so twice is no error. */
+  async destroy(): Promise<void> {
+    await this.dispatch("sandbox.destroy", {}).catch((error) => {
+      if (!FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
+    });
+    this.destroyed = true;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.destroy();
+  }
+}
+
+/** A character may be split between two pieces of output. */
+function decoding(onOutput: NonNullable<ExecOptions["onOutput"]>): Sink {
+  const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
+  return (bytes, side) => {
+    const stream = side ? "stderr" : "stdout";
+    return onOutput(decoders[stream].write(bytes), stream, bytes);
+  };
+}

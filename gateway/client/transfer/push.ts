@@ -1,0 +1,32 @@
+import type { Dispatch } from "../../protocol/operations.js";
+import { carriedFiles, readContents } from "../../protocol/tree/contents.js";
+import { isGitPath } from "../../protocol/tree/manifest.js";
+import { boxManifest, locateFolder, withScratchFolder } from "./common.js";
+import { Plan, type TransferResult, toManifest } from "./plan.js";
+import { type PushOptions, Selection } from "./select.js";
+
+export async function push(dispatch: Dispatch, folder: string, options: PushOptions): Promise<TransferResult> {
+  const { signal, overwrite = false } = options;
+  const { root, origin } = await locateFolder(folder);
+  return withScratchFolder(async (scratch) => {
+    const selection = await Selection.of(root, scratch, options);
+    const source = selection.manifest;
+    const base = toManifest((await dispatch("baseline.get", { origin })).entries ?? []);
+    const only = [...new Set([...source.keys(), ...base.keys()])];
+    const box = await boxManifest(dispatch, { git: true, only }, signal);
+
+    const plan = await Plan.of({
+      source,
+      base,
+      target: (path) => box.get(path),
+      // Merely running git changes its files, so a history that was pushed before follows the host's when that moves.
+      mayReplace: (path, target) => overwrite || !target || (isGitPath(path) && base.has(path)),
+      revisit: (path) => overwrite || !box.has(path) || !isGitPath(path),
+    });
+    const body = readContents(carriedFiles(plan.changes.write), (path) => selection.sourceOf(path));
+    const { skipped } = await dispatch("tree.apply", plan.changes, { body, signal });
+    const outcome = plan.outcome(skipped);
+    await dispatch("baseline.set", { origin, entries: outcome.base });
+    return outcome.result;
+  });
+}

@@ -1,0 +1,94 @@
+import { MIB } from "../protocol/bounds.js";
+import { type LiveSandbox, NOBODY } from "./live-sandbox.js";
+import type { Registry } from "./registry.js";
+import { sweep } from "./sweep.js";
+
+const TICK_MS = 500;
+const SWEEP_EVERY_MS = 60_000;
+/** A sandbox in the middle of a run of calls is not idle. */
+const MIN_IDLE_MS = 300;
+/** A fall in free space within one tick that means a flood of writes. */
+const FLOOD_BYTES = 8 * MIB;
+
+const isPooled = (sandbox: LiveSandbox): boolean => sandbox.row.tenant === NOBODY.tenant;
+const isIdle = (sandbox: LiveSandbox): boolean =>
+  sandbox.container !== undefined && sandbox.callers === 0 && !sandbox.stopping;
+
+/** Whatever fails here is tried again on a later tick, and callers meet the cause in their own calls. */
+const ignore = (): void => {};
+
+/** All that happens with no call to cause it: heartbeats, lease renewal, idle release, sweeps and the disk's floor. */
+export class Housekeeping {
+  private ticker?: NodeJS.Timeout;
+  private sweeper?: NodeJS.Timeout;
+  private sweeping?: Promise<void>;
+  private lastFreeBytes = 0;
+
+  constructor(private readonly registry: Registry) {}
+
+  async start(): Promise<void> {
+    this.ticker = setInterval(() => this.tick(), TICK_MS).unref();
+    await sweep(this.registry);
+    this.sweeper = setInterval(() => {
+      this.sweeping ??= sweep(this.registry)
+        .catch(ignore)
+        .finally(() => {
+          this.sweeping = undefined;
+        });
+    }, SWEEP_EVERY_MS).unref();
+    this.registry.pool.maintain();
+  }
+
+  async stopSweeping(): Promise<void> {
+    clearInterval(this.sweeper);
+    await this.sweeping;
+  }
+
+  /** Ticks drive every deadline, so they go on until the last container has gone. */
+  stop(): void {
+    clearInterval(this.ticker);
+  }
+
+  /** Frees a slot for each waiter: from the pool first, then from whichever sandbox has been idle longest. */
+  makeRoom(): void {
+    const { waiting } = this.registry.services.admission;
+    if (waiting === 0) return;
+    const all = [...this.registry.live.values()];
+    const idle = all
+      .filter((sandbox) => isIdle(sandbox) && (isPooled(sandbox) || Date.now() - sandbox.idleSince > MIN_IDLE_MS))
+      .sort((a, b) => Number(isPooled(b)) - Number(isPooled(a)) || a.idleSince - b.idleSince);
+    const needed = Math.max(0, waiting - all.filter((sandbox) => sandbox.stopping).length);
+    for (const sandbox of idle.slice(0, needed)) sandbox.release("to make room for others").catch(ignore);
+  }
+
+  private tick(): void {
+    const { live, pool, services } = this.registry;
+    services.leases.keepUp()?.catch(ignore);
+    for (const [id, sandbox] of live) {
+      sandbox.container?.tick(TICK_MS);
+      const idleMs = Date.now() - sandbox.idleSince;
+      if (sandbox.atRest && idleMs > SWEEP_EVERY_MS) live.delete(id);
+      if (isIdle(sandbox) && !isPooled(sandbox) && idleMs > services.settings.idleTimeoutMs) {
+        sandbox.release("while it was idle").catch(ignore);
+      }
+    }
+    this.makeRoom();
+    pool.maintain();
+    if (live.size > 0) this.guardDisk().catch(ignore);
+  }
+
+  /**
+   * Executors keep the floor of free space themselves, but a box can disable its executor. If half the floor is gone
+   * and writes still flood in, nothing out here can tell whose they are, so every container goes.
+   */
+  private async guardDisk(): Promise<void> {
+    const { engine, settings } = this.registry.services;
+    const free = await engine.freeBytes();
+    if (free === undefined) return;
+    const flooded = free < (settings.minFreeDiskMb * MIB) / 2 && free < this.lastFreeBytes - FLOOD_BYTES;
+    this.lastFreeBytes = free;
+    if (!flooded) return;
+    for (const sandbox of this.registry.live.values())
+      sandbox.container?.lose("the engine's disk was about to be full");
+  }
+}

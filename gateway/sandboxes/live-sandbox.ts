@@ -1,0 +1,293 @@
+import type { Engine } from "../engine/engine.js";
+import { FumehoodError } from "../protocol/errors.js";
+import { abortable } from "../protocol/waiting.js";
+import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
+import type { Admission, Slot } from "./admission.js";
+import { Container } from "./container.js";
+import { containerKey, containerSpec } from "./launch.js";
+import { type Leases, sandboxNotFound } from "./leases.js";
+import { lostNotice, stoppedNotice } from "./notices.js";
+import type { Settings } from "./settings.js";
+
+/** The identity of pooled sandboxes, and of those being destroyed. No caller has it. */
+export const NOBODY = { tenant: "", owner: "", name: null };
+
+export interface Services {
+  settings: Settings;
+  engine: Engine;
+  table: SandboxTable;
+  leases: Leases;
+  admission: Admission;
+  onIdle(): void;
+}
+
+const nextTurnOfEventLoop = (): Promise<void> => new Promise(setImmediate);
+
+/** One sandbox's lifecycle in this process: its lease, and the containers that come and go under it. */
+export class LiveSandbox {
+  container?: Container;
+  /** Calls that are waiting for the container or using it. */
+  callers = 0;
+  idleSince = Date.now();
+  /** True while it is giving up its container, so that a slot is about to be free. */
+  stopping = false;
+  private users = 0;
+  private slot?: Slot;
+  private ended?: FumehoodError;
+  /** Ends a wait for a slot when the sandbox is destroyed. */
+  private interrupted = new AbortController();
+  private lastFailure?: { error: unknown };
+  private turns = 0;
+  private lastTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    /** Current while this process holds the lease. */
+    public row: SandboxRow,
+    private readonly services: Services,
+  ) {}
+
+  get atRest(): boolean {
+    return this.callers === 0 && this.turns === 0 && !this.services.leases.holds(this.row.id);
+  }
+
+  /** Runs `work` on the sandbox's container, first getting one if need be. */
+  async use<T>(signal: AbortSignal | undefined, work: (container: Container) => Promise<T>): Promise<T> {
+    this.callers++;
+    let container: Container | undefined;
+    try {
+      // Two turns span a poll of the sockets. A call sent to a container that has already gone would be in doubt.
+      await nextTurnOfEventLoop();
+      await nextTurnOfEventLoop();
+      await this.services.leases.keepUp();
+      signal?.throwIfAborted();
+      let usable = this.container?.ready && !this.outdated && !this.ended;
+      while (!usable) {
+        await abortable(this.bringUpInTurn(signal), signal);
+        usable = this.container !== undefined;
+      }
+      container = this.container as Container;
+      this.users++;
+      return await work(container);
+    } finally {
+      if (container) this.users--;
+      this.idleSince = Date.now();
+      if (--this.callers === 0) this.services.onIdle();
+    }
+  }
+
+  /** Changes the row, taking the lease for it. */
+  change(changes: Partial<SandboxRow>): Promise<void> {
+    return this.inTurn(async () => {
+      await this.hold();
+      await this.save(changes);
+    });
+  }
+
+  /** Gives a pooled sandbox its identity. False if the name is taken. */
+  async claim(changes: Partial<SandboxRow>): Promise<boolean> {
+    const row = await this.services.table.update(this.row, { ...changes, notice: null });
+    if (row) this.row = row;
+    this.idleSince = Date.now();
+    return row !== undefined;
+  }
+
+  /** The loss that nobody has been told of yet, once. */
+  async takeNotice(): Promise<string | undefined> {
+    const { notice } = this.row;
+    if (!notice) return undefined;
+    this.row = { ...this.row, notice: null };
+    await this.services.table.update(this.row, { notice: null });
+    return notice;
+  }
+
+  /** Resolves when the changes of state that are under way have ended. */
+  async settled(): Promise<void> {
+    await this.lastTurn;
+  }
+
+  /** Takes over the container that a dead process left running, or removes it. */
+  recover(): Promise<void> {
+    return this.inTurn(async () => {
+      await this.hold();
+      if (this.container || !this.row.containerId) return;
+      if (this.services.admission.room > 0) await this.withSlot(undefined, () => this.adopt());
+      else await this.removeContainer(stoppedNotice("to make room for others"));
+    });
+  }
+
+  /** Gives up the container, unless a call has come or a job still runs. */
+  release(why: string): Promise<void> {
+    this.stopping = true;
+    return this.inTurn(async () => {
+      await this.stopIf(why, (status) => this.callers === 0 && status.runningJobs === 0);
+      this.idleSince = Date.now();
+    }).finally(() => {
+      this.stopping = false;
+    });
+  }
+
+  /** For good, as Fumehood closes. The files stay. */
+  close(reason: FumehoodError): Promise<void> {
+    this.ended ??= reason;
+    return this.inTurn(() => this.stopIf("when Fumehood closed", () => true));
+  }
+
+  destroy(): Promise<void> {
+    const { engine, table, leases } = this.services;
+    this.interrupted.abort(sandboxNotFound());
+    return this.inTurn(async () => {
+      try {
+        if (!leases.holds(this.row.id)) this.row = await leases.acquire(this.row.id);
+      } finally {
+        this.interrupted = new AbortController();
+      }
+      this.ended = sandboxNotFound();
+      try {
+        // First, so that a sweep finishes the work if this process dies or the engine fails.
+        await this.save(NOBODY);
+        this.container?.detach("the sandbox was destroyed");
+        await this.removeContainer(null);
+        for (const { id } of await engine.list(this.row.id)) await engine.remove(id);
+        await Promise.all([this.row.workspaceVolume, this.row.homeVolume].map((id) => engine.removeVolume(id)));
+        await table.delete(this.row.id);
+      } finally {
+        await leases.release(this.row);
+      }
+    });
+  }
+
+  /** Another process has the lease now, and with it the container. */
+  surrender(): void {
+    this.container?.detach("another process took the sandbox over");
+    this.container = undefined;
+    this.freeSlot();
+  }
+
+  private get outdated(): boolean {
+    return this.row.containerSpec !== containerKey(this.row.spec, this.services.settings);
+  }
+
+  /** Changes of state happen one at a time. A named sandbox keeps its lease only while it has a container. */
+  private inTurn(change: () => Promise<void>): Promise<void> {
+    this.turns++;
+    const done = this.lastTurn.then(change).finally(async () => {
+      if (--this.turns === 0 && !this.container && this.row.name !== null) await this.services.leases.release(this.row);
+    });
+    this.lastTurn = done.catch(() => {});
+    return done;
+  }
+
+  private bringUpInTurn(signal: AbortSignal | undefined): Promise<void> {
+    const earlierFailure = this.lastFailure;
+    return this.inTurn(async () => {
+      // Calls that queued behind a failing start share its error, and do not each wait out the engine again.
+      if (this.lastFailure !== earlierFailure) throw this.lastFailure?.error;
+      signal?.throwIfAborted();
+      try {
+        await this.bringUp(signal);
+      } catch (error) {
+        if (!signal?.aborted) this.lastFailure = { error };
+        throw error;
+      }
+    });
+  }
+
+  private async bringUp(signal: AbortSignal | undefined): Promise<void> {
+    await this.hold();
+    if (this.container && !(await this.container.settled())) await this.removeLost(this.container);
+    if (!this.container && this.row.containerId) await this.withSlot(signal, () => this.adopt());
+    if (this.container && this.outdated && this.users === 0) {
+      const why = "because its image or limits changed";
+      await this.stopIf(why, (status) => this.users + status.runningJobs + status.unclaimedResults === 0);
+    }
+    if (!this.container) await this.withSlot(signal, () => this.launch());
+  }
+
+  private async hold(): Promise<void> {
+    if (this.ended) throw this.ended;
+    if (!this.services.leases.holds(this.row.id)) this.row = await this.services.leases.acquire(this.row.id);
+  }
+
+  private async withSlot(signal: AbortSignal | undefined, getContainer: () => Promise<void>): Promise<void> {
+    const { admission } = this.services;
+    if (this.row.tenant === NOBODY.tenant && admission.room === 0) throw new Error("The pool never waits for a slot.");
+    this.slot = await admission.acquire(AbortSignal.any([this.interrupted.signal, ...(signal ? [signal] : [])]));
+    try {
+      await getContainer();
+    } finally {
+      if (!this.container) this.freeSlot();
+    }
+  }
+
+  private async launch(): Promise<void> {
+    const { engine, settings } = this.services;
+    const { row } = this;
+    const containerId = await engine.create(containerSpec(row, settings));
+    const container = this.track(containerId);
+    try {
+      await this.save({ containerId, containerSpec: containerKey(row.spec, settings), volumesExist: 1 });
+      await container.boot();
+      this.container = container;
+    } catch (error) {
+      await this.removeContainer(this.row.notice, containerId);
+      throw error;
+    }
+  }
+
+  private async adopt(): Promise<void> {
+    const container = this.track(this.row.containerId as string);
+    if (await container.join()) this.container = container;
+    else await this.removeContainer(lostNotice("the process that held it ended"));
+  }
+
+  private track(containerId: string): Container {
+    const { engine, settings } = this.services;
+    const container: Container = new Container(containerId, {
+      engine,
+      sandboxId: this.row.id,
+      epoch: this.row.leaseEpoch,
+      pingEveryMs: settings.orphanTimeoutMs / 4,
+      onLost: () => this.inTurn(() => this.removeLost(container)).catch(() => {}),
+    });
+    return container;
+  }
+
+  private async removeLost(container: Container): Promise<void> {
+    if (this.container === container) await this.removeContainer(lostNotice(container.lost as string));
+  }
+
+  private async stopIf(
+    why: string,
+    allowed: (status: { runningJobs: number; unclaimedResults: number }) => boolean,
+  ): Promise<void> {
+    const { container } = this;
+    if (!container) return;
+    const status = await container.status();
+    if (this.container !== container || (status && !allowed(status))) return;
+    const harmless = status && status.runningJobs === 0 && !status.hasProcessesOrTmpFiles;
+    container.detach(`it was stopped ${why}`);
+    await this.removeContainer(harmless ? this.row.notice : stoppedNotice(why));
+  }
+
+  private async removeContainer(notice: string | null, containerId = this.row.containerId): Promise<void> {
+    this.container = undefined;
+    try {
+      await this.save({ containerId: null, containerSpec: null, notice });
+      // If this fails, the executor exits by itself for want of a gateway, or a later sweep removes it.
+      if (containerId) await this.services.engine.remove(containerId).catch(() => {});
+    } finally {
+      this.freeSlot();
+    }
+  }
+
+  private freeSlot(): void {
+    this.slot?.free();
+    this.slot = undefined;
+  }
+
+  private async save(changes: Partial<SandboxRow>): Promise<void> {
+    const row = await this.services.table.update(this.row, changes);
+    if (!row) throw new FumehoodError("sandbox_busy", "Another process has taken the sandbox over.");
+    this.row = row;
+  }
+}

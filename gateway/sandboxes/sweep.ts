@@ -1,0 +1,27 @@
+import { isAbandoned, isInForce } from "./leases.js";
+import type { Registry } from "./registry.js";
+
+/** Deals with all that dead processes of this instance left behind, and with sandboxes past their retention. */
+export async function sweep(registry: Registry): Promise<void> {
+  const { engine, table, leases, settings } = registry.services;
+  // Containers first: a row is written before its container is made, so each of these has its row in what follows.
+  const containers = await engine.list();
+  const expiredBefore = settings.retentionMs === undefined ? 0 : Date.now() - settings.retentionMs;
+  const rows = new Map((await table.unsettled(expiredBefore)).map((row) => [row.id, row]));
+
+  const strays = containers.filter(({ id, sandboxId }) => {
+    const row = rows.get(sandboxId);
+    return !row || (row.containerId !== id && !isInForce(row) && !leases.holds(row.id));
+  });
+  const unheld = [...rows.values()].filter((row) => !isInForce(row) && !leases.holds(row.id));
+
+  // Each may fail, if another process got there first or the engine falters. The next sweep tries again.
+  await Promise.allSettled(strays.map(({ id }) => engine.remove(id)));
+  await Promise.allSettled(
+    unheld.map(async (row) => {
+      if (row.name === null ? isAbandoned(row) : row.leaseExpiresAt < expiredBefore)
+        await registry.track(row).destroy();
+      else if (row.name !== null) await registry.track(row).recover();
+    }),
+  );
+}
