@@ -1,0 +1,19 @@
+import { hash } from "node:crypto";
+import { StateBackend, StoreBackend } from "deepagents";
+import { isWithin } from "../protocol/paths.js";
+import { type RunConfig, threadName } from "./run-config.js";
+
+/** Where deepagents puts large tool results, summarised history and media. None of that belongs in the box. */
+export const OFFLOAD_FOLDERS = ["/large_tool_results", "/conversation_history", "/blobs"];
+
+export function isOffload(path: string): boolean {
+  return OFFLOAD_FOLDERS.some((folder) => isWithin(path, folder));
+}
+
+/** The run's store, under its thread, if it has both; otherwise its state. */
+export function offloadBackend(config: RunConfig): StateBackend | StoreBackend {
+  const thread = threadName(config);
+  if (!config.store || !thread) return new StateBackend();
+  // A hash, since stores refuse many characters in a label, and some match labels by prefix.
+  return new StoreBackend({ store: config.store, namespace: ["fumehood-offloads", hash("sha256", thread)] });
+}

@@ -1,0 +1,36 @@
+import { hash } from "node:crypto";
+import { getConfig, type LangGraphRunnableConfig } from "@langchain/langgraph";
+
+export type RunConfig = LangGraphRunnableConfig;
+
+/** The config of the run that is calling. Outside a run it is empty. */
+export function currentConfig(): RunConfig {
+  return getConfig() ?? {};
+}
+
+/** Names a conversation: its thread, and the user whom the server has authenticated, if any. */
+export function threadName({ configurable }: RunConfig): string | undefined {
+  const thread = configurable?.thread_id;
+  if (thread === undefined || thread === null || thread === "") return undefined;
+  const user = configurable?.langgraph_auth_user?.identity ?? configurable?.langgraph_auth_user_id;
+  const parts = user ? [user, thread] : [thread];
+  return ["thread", ...parts.map((part) => encodeURIComponent(part))].join(":");
+}
+
+/** How often each run of a tool has made each call. */
+const repeats = new WeakMap<RunConfig, Map<string, number>>();
+
+/**
+ * The same when a resumed run repeats a tool call, and different for every other call. The tool call's id is not
+ * enough: models reuse ids like `call_0`, a rewound run must act again, and one tool may make the same call twice.
+ */
+export function idempotencyKey(config: RunConfig, operation: string, input: unknown): string | undefined {
+  const toolCall = config.metadata?.lc_tool_call_id;
+  if (toolCall === undefined) return undefined;
+  const call = [threadName(config), config.configurable?.checkpoint_ns, toolCall, operation, input];
+  const digest = hash("sha256", JSON.stringify(call), "base64url");
+  const counts = repeats.get(config) ?? new Map<string, number>();
+  const count = counts.get(digest) ?? 0;
+  repeats.set(config, counts.set(digest, count + 1));
+  return `${digest}.${count}`;
+}

@@ -1,0 +1,220 @@
+import { randomUUID } from "node:crypto";
+import {
+  type AnyBackendProtocol,
+  adaptBackendProtocol,
+  type BackendProtocolV2,
+  type DeleteResult,
+  type EditResult,
+  type ExecuteResponse,
+  type FileDownloadResponse,
+  type FileUploadResponse,
+  type GlobResult,
+  type GrepResult,
+  type LsResult,
+  type ReadRawResult,
+  type ReadResult,
+  type SandboxBackendProtocolV2,
+  type WriteResult,
+} from "deepagents";
+import type { Fumehood } from "../client/fumehood.js";
+import type { Sandbox } from "../client/sandbox.js";
+import { FumehoodError } from "../protocol/errors.js";
+import { isWithin, resolvePath, WORKSPACE, WRITABLE_FOLDERS } from "../protocol/paths.js";
+import { BoxFiles, transferError } from "./box-files.js";
+import { mounted } from "./mount.js";
+import { isOffload, OFFLOAD_FOLDERS, offloadBackend } from "./offloads.js";
+import { anchor } from "./patterns.js";
+import { currentConfig, idempotencyKey, type RunConfig } from "./run-config.js";
+import { systemPrompt } from "./system-prompt.js";
+import { ThreadSandboxes, type ThreadSandboxOptions } from "./thread-sandboxes.js";
+
+export interface SandboxBackendOptions extends ThreadSandboxOptions {
+  /** For each command. Waiting for a container does not count. */
+  timeoutMs?: number;
+  /** Gets each command's output as it comes. */
+  onOutput?: (text: string, config: RunConfig) => unknown;
+  /** Told of failures that are not the model's doing, such as an engine that is down. To end the run, throw from it. */
+  onInfrastructureError?: (error: FumehoodError, config: RunConfig) => unknown;
+}
+
+type Place = BoxFiles | ReturnType<typeof offloadBackend>;
+
+const KNOWN_FOLDERS = [...WRITABLE_FOLDERS, ...OFFLOAD_FOLDERS];
+const INFRASTRUCTURE = /^(engine_|image_|storage_|sandbox_|files_lost|closed|failed)/;
+
+/** A deepagents backend on Fumehood. A throw would end the agent's run, so every failure is a result, save an abort. */
+export class SandboxBackend implements SandboxBackendProtocolV2 {
+  readonly id: string;
+  readonly supportsGrepIgnoreCase = true;
+  /** Tells the model where its files are. Pass it to `createDeepAgent`, with your own text before it if you like. */
+  readonly systemPrompt = systemPrompt();
+  private readonly sandboxes: ThreadSandboxes;
+
+  /** With a Fumehood, each thread gets its own sandbox on first use. With a sandbox, every run uses that one. */
+  constructor(
+    private readonly source: Fumehood | Sandbox,
+    private readonly options: SandboxBackendOptions = {},
+  ) {
+    const { timeoutMs: _timeout, onOutput: _output, onInfrastructureError: _error, ...sandboxOptions } = options;
+    this.sandboxes = new ThreadSandboxes(source, sandboxOptions);
+    this.id = "id" in source ? source.id : `fumehood-${randomUUID()}`;
+  }
+
+  /** Containers come and go by themselves, so this is false only once the hood is closed or the sandbox destroyed. */
+  get isRunning(): boolean {
+    return !("id" in this.source ? this.source.destroyed : this.source.closed);
+  }
+
+  /** The sandbox that runs with this config use, set up and ready. */
+  sandboxFor(config: RunConfig = currentConfig()): Promise<Sandbox> {
+    return this.sandboxes.use(config, (box) => box.info().then(() => box));
+  }
+
+  /** For a stock CompositeBackend's route of the same name: `{ "/workspace/": backend.mount() }`. */
+  mount(folder = WORKSPACE): BackendProtocolV2 {
+    const path = resolvePath(folder);
+    if (WRITABLE_FOLDERS.some((writable) => isWithin(path, writable))) return mounted(this, path);
+    throw new FumehoodError(
+      "invalid_input",
+      `The sandbox cannot be the route ${folder}: its shell has no such folder.`,
+      {
+        hint: "Route it as /workspace/, or make it the default backend.",
+      },
+    );
+  }
+
+  /** For a stock CompositeBackend's default, which alone is asked to `execute`: `files`, with this sandbox's shell. */
+  withShell(files: AnyBackendProtocol): SandboxBackendProtocolV2 {
+    return Object.assign(adaptBackendProtocol(files), {
+      id: this.id,
+      execute: (command: string) => this.execute(command),
+    });
+  }
+
+  execute(command: string): Promise<ExecuteResponse> {
+    const { timeoutMs, onOutput } = this.options;
+    return this.settle<ExecuteResponse>(
+      async (config) => {
+        const { signal } = config;
+        const options = {
+          timeoutMs,
+          signal,
+          mergeOutput: true,
+          idempotencyKey: idempotencyKey(config, "execute", command),
+          onOutput: onOutput && ((text: string) => onOutput(text, config)),
+        };
+        const run = await this.sandboxes.use(config, (box) => box.exec(command, options));
+        signal?.throwIfAborted();
+        const { stdout, stderr, notice, exitCode, truncated } = run;
+        return { output: stdout + stderr + (notice ? `\n[${notice}]` : ""), exitCode, truncated };
+      },
+      ({ message }) => ({ output: `Error: ${message}`, exitCode: null, truncated: false }),
+    );
+  }
+
+  ls(path: string): Promise<LsResult> {
+    return this.at(path, (place, resolved) => place.ls(resolved));
+  }
+
+  read(path: string, offset?: number, limit?: number): Promise<ReadResult> {
+    return this.at(path, (place, resolved) => place.read(resolved, offset, limit));
+  }
+
+  readRaw(path: string): Promise<ReadRawResult> {
+    return this.at(path, (place, resolved) => place.readRaw(resolved));
+  }
+
+  write(path: string, content: string): Promise<WriteResult> {
+    return this.at(path, (place, resolved) => place.write(resolved, content));
+  }
+
+  edit(path: string, oldText: string, newText: string, replaceAll?: boolean): Promise<EditResult> {
+    return this.at(path, (place, resolved) => place.edit(resolved, oldText, newText, replaceAll));
+  }
+
+  delete(path: string): Promise<DeleteResult> {
+    return this.at(path, (place, resolved) => place.delete(resolved));
+  }
+
+  glob(pattern: string, path = "/"): Promise<GlobResult> {
+    const search = anchor(pattern, resolvePath(path), KNOWN_FOLDERS);
+    return this.at(search.path, (place, resolved) => place.glob(search.pattern, resolved));
+  }
+
+  grep(
+    pattern: string,
+    path?: string | null,
+    glob?: string | null,
+    maxCount?: number | null,
+    options?: { ignoreCase?: boolean },
+  ): Promise<GrepResult> {
+    const search = anchor(glob ?? "", resolvePath(path ?? "/"), KNOWN_FOLDERS);
+    return this.at(search.path, (place, resolved) =>
+      place.grep(pattern, resolved, search.pattern || null, maxCount, options),
+    );
+  }
+
+  uploadFiles(files: Array<[string, Uint8Array]>): Promise<FileUploadResponse[]> {
+    return this.transfer<FileUploadResponse>(
+      files.map(([path]) => path),
+      (place, batch) => place.uploadFiles(batch.map(({ index, path }) => [path, files[index]?.[1] as Uint8Array])),
+      {},
+    );
+  }
+
+  downloadFiles(paths: string[]): Promise<FileDownloadResponse[]> {
+    const download = (place: Place, batch: Array<{ path: string }>) =>
+      place.downloadFiles(batch.map(({ path }) => path));
+    return this.transfer<FileDownloadResponse>(paths, download, { content: null });
+  }
+
+  private at<Result extends { error?: string }>(
+    path: string,
+    work: (place: Place, path: string) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const resolved = resolvePath(path);
+    return this.settle(
+      (config) => this.inPlace(config, isOffload(resolved), async (place) => work(place, resolved)),
+      ({ message }) => ({ error: message }) as Result,
+    );
+  }
+
+  /** Sends each path to the box or to the offloads, and answers in the caller's order and spelling. */
+  private async transfer<Response extends FileUploadResponse>(
+    paths: string[],
+    send: (place: Place, batch: Array<{ index: number; path: string }>) => Response[] | Promise<Response[]>,
+    onFailure: Omit<Response, "path" | "error">,
+  ): Promise<Response[]> {
+    const all = paths.map((path, index) => ({ index, path: resolvePath(path) }));
+    const responses: Response[] = [];
+    for (const offloaded of [false, true]) {
+      const batch = all.filter(({ path }) => isOffload(path) === offloaded);
+      if (batch.length === 0) continue;
+      const answers = await this.settle(
+        (config) => this.inPlace(config, offloaded, async (place) => send(place, batch)),
+        (error) => batch.map(() => ({ ...onFailure, error: transferError(error) }) as Response),
+      );
+      for (const [position, { index }] of batch.entries()) {
+        responses[index] = { ...(answers[position] as Response), path: paths[index] };
+      }
+    }
+    return responses;
+  }
+
+  private inPlace<T>(config: RunConfig, offloaded: boolean, work: (place: Place) => Promise<T>): Promise<T> {
+    if (offloaded) return work(offloadBackend(config));
+    return this.sandboxes.use(config, (box) => work(new BoxFiles(box.files, config)));
+  }
+
+  private async settle<T>(work: (config: RunConfig) => Promise<T>, onError: (error: FumehoodError) => T): Promise<T> {
+    const config = currentConfig();
+    try {
+      return await work(config);
+    } catch (thrown) {
+      config.signal?.throwIfAborted();
+      const error = FumehoodError.from(thrown);
+      if (INFRASTRUCTURE.test(error.code)) await this.options.onInfrastructureError?.(error, config);
+      return onError(error);
+    }
+  }
+}
