@@ -1,0 +1,12 @@
+/** The exit code when Fumehood itself fails, as with `docker run`. */
+export const FAILED = 125;
+
+/** Names come from the box, and a control character in one could rewrite the terminal. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
+/** Our own messages go to stderr, so that stdout is the command's alone. */
+export function say(message: string): void {
+  process.stderr.write(`fumehood: ${message.split("\n").map(printable).join("\n  ")}\n`);
+}
