@@ -1,0 +1,73 @@
+// A deep agent repairs examples/buggy-shop in a sandbox, and has its container killed half way.
+import { randomUUID } from "node:crypto";
+import { fileURLToPath } from "node:url";
+import { ToolMessage } from "@langchain/core/messages";
+import { createDeepAgent } from "deepagents";
+import { Fumehood, type Sandbox, SandboxBackend } from "fumehood";
+import { createMiddleware } from "langchain";
+import { printable } from "../../gateway/cli/output.js";
+import { loadConfig } from "../../gateway/config.js";
+import { DockerClient } from "../../gateway/engine/docker/client.js";
+import { chooseModel } from "./model.js";
+
+const SHOP = fileURLToPath(new URL("../buggy-shop", import.meta.url));
+const TASK = "Run pytest and ruff check, fix the source until both pass, and leave the tests as they are.";
+
+const show = (text: string): void =>
+  console.log(
+    text
+      .trim()
+      .split("\n")
+      .map((line) => `    ${printable(line)}`)
+      .join("\n"),
+  );
+
+async function killContainer(box: Sandbox): Promise<void> {
+  const containerId = (await box.info()).containerId as string;
+  const { api } = await DockerClient.find(loadConfig().endpoints);
+  await api.getContainer(containerId).remove({ force: true });
+  console.log(`\n*** Killed the sandbox's container, ${containerId.slice(0, 12)} ***`);
+}
+
+async function demo(): Promise<boolean> {
+  const { model, description } = chooseModel(process.env);
+  console.log(`\nModel: ${description}\nTask:  ${TASK}`);
+
+  await using hood = await Fumehood.open();
+  const backend = new SandboxBackend(hood, { setup: (box) => box.push(SHOP) });
+  const config = { configurable: { thread_id: randomUUID() }, recursionLimit: 200 };
+  await using box = await backend.sandboxFor(config);
+
+  let calls = 0;
+  let killed = false;
+  const narrateAndKill = createMiddleware({
+    name: "NarrateAndKill",
+    async wrapToolCall(request, handler) {
+      const result = await handler(request);
+      const { name, args } = request.toolCall;
+      console.log(`\n> ${name} ${printable(String(args.command ?? args.file_path ?? args.pattern ?? ""))}`);
+      if (ToolMessage.isInstance(result)) show(result.text);
+      // After the first edit. A model that edits through the shell gets it a little later.
+      if (!killed && (name === "edit_file" || ++calls > 5)) {
+        killed = true;
+        await killContainer(box);
+      }
+      return result;
+    },
+  });
+
+  const agent = createDeepAgent({ model, backend, systemPrompt: backend.systemPrompt, middleware: [narrateAndKill] });
+  const { messages } = await agent.invoke({ messages: [{ role: "user", content: TASK }] }, config);
+  console.log("\nThe agent says:");
+  show(messages.at(-1)?.text ?? "");
+
+  console.log("\nChecking its work:");
+  const check = await box.exec("pytest -q && ruff check", { mergeOutput: true });
+  show(check.stdout);
+  const green = check.exitCode === 0;
+  console.log(green ? `\nGreen${killed ? ", though the container was killed on the way" : ""}.` : "\nStill red.");
+  return green;
+}
+
+const green = await demo().catch((error: Error) => console.error(`\nThe demo failed: ${error.message}`));
+process.exitCode = green ? 0 : 1;
