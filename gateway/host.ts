@@ -26,10 +26,16 @@ export async function openHost(options?: OpenOptions): Promise<Link> {
   const config = loadConfig(options);
   const { client, image } = await prepareEngine(config);
   const { database, instanceId } = openSqlite(join(config.dataDir, "fumehood.db"));
-  const registry = new Registry({ ...config, image }, new DockerEngine(client, instanceId), new SandboxTable(database));
-  const dispatcher = new Dispatcher(registry, new Journal(new JournalTable(database)), new BaselineTable(database));
+  const journal = new Journal(new JournalTable(database));
+  const engine = new DockerEngine(client, instanceId);
+  const registry = new Registry({ settings: { ...config, image }, engine, table: new SandboxTable(database), journal });
+  const dispatcher = new Dispatcher(registry, new BaselineTable(database));
 
-  const close = (): Promise<void> => dispatcher.close().finally(() => database.close());
+  const close = async (): Promise<void> => {
+    await dispatcher.close();
+    client.close();
+    await database.close();
+  };
   await registry.start().catch(async (error) => {
     await close();
     throw error;

@@ -67,6 +67,8 @@ export class BoxFiles implements BackendProtocolV2 {
     const { offset, limit } = normalizeReadPagination(from, count);
     const { text, lines, more, totalLines } = await this.files.readLines(path, { ...this.reading, offset, limit });
     if (totalLines === 0 && limit > 0) return { content: EMPTY_FILE, mimeType: "text/plain" };
+    if (lines === 0 && limit > 0)
+      return { error: `Line offset ${offset} is past the end of '${path}' (${totalLines} lines).` };
     if (lines === 0) return { content: "", mimeType: "text/plain" };
     const endLine = offset + lines;
     // As in deepagents' own backends, only the file's last line keeps its newline, and only if the limit is not reached.

@@ -14,7 +14,8 @@ export interface Operation {
 const nothing = z.object({});
 const atPath = z.strictObject({ path: s.path });
 const results = <Item extends z.ZodType>(item: Item) => s.list(item, BOUNDS.results);
-const files = s.list(z.object({ path: s.path, size: s.count }), BOUNDS.treeEntries);
+// A bad path fails only its own file.
+const files = s.list(z.object({ path: z.string(), size: s.count }), BOUNDS.treeEntries);
 
 /** What the executor does for anyone who may use the sandbox. The gateway passes these through. */
 export const boxOperations = {
@@ -133,7 +134,11 @@ export const executorOperations = {
   status: {
     summary: "Say what stopping the container would cost.",
     input: nothing,
-    output: z.object({ runningJobs: s.count, unclaimedResults: s.count, hasProcessesOrTmpFiles: z.boolean() }),
+    output: z.object({
+      runningJobs: s.count,
+      finishedJobs: s.list(z.string().max(100), 1000),
+      hasProcessesOrTmpFiles: z.boolean(),
+    }),
   },
 } as const satisfies Record<string, Operation>;
 

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { CallOptions, Sink } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 import {
@@ -14,7 +15,7 @@ import { TMP } from "../protocol/paths.js";
 import { parseInput, type SandboxInfo } from "../protocol/schemas.js";
 import type { BaselineTable } from "../storage/baseline-table.js";
 import { exec } from "./exec.js";
-import { type Attempt, type Journal, unjournalled } from "./journal.js";
+import { type Attempt, unjournalled } from "./journal.js";
 import { sandboxNotFound } from "./leases.js";
 import type { LiveSandbox } from "./live-sandbox.js";
 import type { Principal, Registry } from "./registry.js";
@@ -50,7 +51,6 @@ export class Dispatcher {
 
   constructor(
     private readonly registry: Registry,
-    private readonly journal: Journal,
     private readonly baselines: BaselineTable,
   ) {}
 
@@ -87,9 +87,11 @@ export class Dispatcher {
 
     const sandbox = await this.registry.get(principal, options.sandbox);
     const { key, signal } = options;
+    // One signal often covers many calls at once, which Node would warn of as a leak.
+    if (signal) setMaxListeners(0, signal);
     const record: Call["record"] = (run) =>
       key !== undefined && operation.changes
-        ? this.journal.once({ sandboxId: sandbox.row.id, key, request: [name, input], signal }, run)
+        ? this.registry.services.journal.once({ sandboxId: sandbox.row.id, key, request: [name, input], signal }, run)
         : run(unjournalled());
     const call = { ...options, sandbox, record };
     if (name in this.own) return this.own[name as OwnName](input as never, call);

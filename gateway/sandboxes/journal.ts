@@ -36,6 +36,12 @@ export class Journal {
     return result;
   }
 
+  /** Whether any of these attempts has no outcome yet, so that a repeat may still come for its result. */
+  async awaitsAny(sandboxId: string, attemptIds: string[]): Promise<boolean> {
+    const entries = await Promise.all(attemptIds.map((id) => this.table.get(sandboxId, id)));
+    return entries.some((entry) => entry && !entry.outcome);
+  }
+
   private async replayOrRun<T>(
     sandboxId: string,
     id: string,

@@ -1,9 +1,11 @@
 import type { Engine } from "../engine/engine.js";
 import { FumehoodError } from "../protocol/errors.js";
+import type { Output } from "../protocol/operations.js";
 import { abortable } from "../protocol/waiting.js";
 import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
 import type { Admission, Slot } from "./admission.js";
 import { Container } from "./container.js";
+import type { Journal } from "./journal.js";
 import { containerKey, containerSpec } from "./launch.js";
 import { type Leases, sandboxNotFound } from "./leases.js";
 import { lostNotice, stoppedNotice } from "./notices.js";
@@ -16,6 +18,7 @@ export interface Services {
   settings: Settings;
   engine: Engine;
   table: SandboxTable;
+  journal: Journal;
   leases: Leases;
   admission: Admission;
   onIdle(): void;
@@ -119,7 +122,8 @@ export class LiveSandbox {
   release(why: string): Promise<void> {
     this.stopping = true;
     return this.inTurn(async () => {
-      await this.stopIf(why, (status) => this.callers === 0 && status.runningJobs === 0);
+      const status = await this.container?.status();
+      if (this.callers === 0 && !status?.runningJobs) await this.stop(why, status);
       this.idleSince = Date.now();
     }).finally(() => {
       this.stopping = false;
@@ -129,7 +133,7 @@ export class LiveSandbox {
   /** For good, as Fumehood closes. The files stay. */
   close(reason: FumehoodError): Promise<void> {
     this.ended ??= reason;
-    return this.inTurn(() => this.stopIf("when Fumehood closed", () => true));
+    return this.inTurn(async () => this.stop("when Fumehood closed", await this.container?.status()));
   }
 
   destroy(): Promise<void> {
@@ -196,10 +200,7 @@ export class LiveSandbox {
     await this.hold();
     if (this.container && !(await this.container.settled())) await this.removeLost(this.container);
     if (!this.container && this.row.containerId) await this.withSlot(signal, () => this.adopt());
-    if (this.container && this.outdated && this.users === 0) {
-      const why = "because its image or limits changed";
-      await this.stopIf(why, (status) => this.users + status.runningJobs + status.unclaimedResults === 0);
-    }
+    if (this.container && this.outdated && this.users === 0) await this.stopIfDone();
     if (!this.container) await this.withSlot(signal, () => this.launch());
   }
 
@@ -256,16 +257,19 @@ export class LiveSandbox {
     if (this.container === container) await this.removeContainer(lostNotice(container.lost as string));
   }
 
-  private async stopIf(
-    why: string,
-    allowed: (status: { runningJobs: number; unclaimedResults: number }) => boolean,
-  ): Promise<void> {
-    const { container } = this;
-    if (!container) return;
-    const status = await container.status();
-    if (this.container !== container || (status && !allowed(status))) return;
+  /** An outdated container goes once it has finished its jobs and handed over their results. */
+  private async stopIfDone(): Promise<void> {
+    const status = await this.container?.status();
+    const hasResults = await this.services.journal.awaitsAny(this.row.id, status?.finishedJobs ?? []);
+    if (!hasResults && !status?.runningJobs && this.users === 0)
+      await this.stop("because its image or limits changed", status);
+  }
+
+  /** The caller is told only if that costs something. Without a status, it may have. */
+  private async stop(why: string, status: Output<"status"> | undefined): Promise<void> {
+    if (!this.container) return;
     const harmless = status && status.runningJobs === 0 && !status.hasProcessesOrTmpFiles;
-    container.detach(`it was stopped ${why}`);
+    this.container.detach(`it was stopped ${why}`);
     await this.removeContainer(harmless ? this.row.notice : stoppedNotice(why));
   }
 

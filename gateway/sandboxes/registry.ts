@@ -1,15 +1,13 @@
 import { randomBytes } from "node:crypto";
-import type { Engine } from "../engine/engine.js";
 import type { FumehoodError } from "../protocol/errors.js";
 import type { Parsed } from "../protocol/operations.js";
 import { withLimits } from "../protocol/schemas.js";
-import type { Identity, SandboxRow, SandboxTable, Spec } from "../storage/sandbox-table.js";
+import type { Identity, SandboxRow, Spec } from "../storage/sandbox-table.js";
 import { Admission } from "./admission.js";
 import { Housekeeping } from "./housekeeping.js";
 import { Leases, sandboxNotFound } from "./leases.js";
 import { LiveSandbox, NOBODY, type Services } from "./live-sandbox.js";
 import { Pool } from "./pool.js";
-import type { Settings } from "./settings.js";
 
 /** Who is calling. A sandbox belongs to one owner within one tenant. */
 export interface Principal {
@@ -25,11 +23,11 @@ export class Registry {
   readonly live = new Map<string, LiveSandbox>();
   private readonly housekeeping = new Housekeeping(this);
 
-  constructor(settings: Settings, engine: Engine, table: SandboxTable) {
+  constructor(parts: Pick<Services, "settings" | "engine" | "table" | "journal">) {
     const makeRoom = (): void => this.housekeeping.makeRoom();
-    const leases = new Leases(table, (id) => this.live.get(id)?.surrender());
-    const admission = new Admission(settings.maxContainers, makeRoom);
-    this.services = { settings, engine, table, leases, admission, onIdle: makeRoom };
+    const leases = new Leases(parts.table, (id) => this.live.get(id)?.surrender());
+    const admission = new Admission(parts.settings.maxContainers, makeRoom);
+    this.services = { ...parts, leases, admission, onIdle: makeRoom };
     this.pool = new Pool(this.services, async (spec) => (await this.insert(NOBODY, spec)) as LiveSandbox);
   }
 

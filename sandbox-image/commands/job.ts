@@ -65,8 +65,10 @@ export class Job {
 
     let exitCode: number | null = null;
     try {
-      this.shell = await this.host.shellFor(this);
-      if (this.shell) exitCode = await this.runIn(this.shell, request, stdin);
+      while (exitCode === null && !this.stopped) {
+        this.shell = await this.host.shellFor(this);
+        if (this.shell) exitCode = await this.runIn(this.shell, request, stdin);
+      }
     } finally {
       clearTimeout(timer);
       await this.host.beforeResult();
@@ -94,18 +96,17 @@ export class Job {
     };
   }
 
-  private async runIn(shell: Shell, request: Request, stdin: AsyncIterable<Buffer>): Promise<number> {
+  /** Null if the shell never took the command. */
+  private async runIn(shell: Shell, request: Request, stdin: AsyncIterable<Buffer>): Promise<number | null> {
     shell.stdout.onData = (bytes) => this.record(this.stdout, bytes);
     shell.stderr.onData = (bytes) => this.record(this.stderr, bytes);
-    // An earlier command may have stopped the spare shells, or this job may have been stopped while it waited.
-    signal(shell.pid, this.stopped ? "SIGKILL" : "SIGCONT");
-    const input = this.stopped ? undefined : shell.run({ ...request, tag: this.tag });
-    if (input) void this.feed(stdin, input);
+    if (this.stopped) signal(shell.pid, "SIGKILL");
+    const taken = !this.stopped && (await shell.run({ ...request, tag: this.tag }));
+    if (taken && shell.stdin) void this.feed(stdin, shell.stdin);
     const exitCode = await shell.exitCode;
-    input?.destroy();
     shell.stdout.finish();
     shell.stderr.finish();
-    return exitCode;
+    return taken ? exitCode : null;
   }
 
   private async feed(stdin: AsyncIterable<Buffer>, input: Socket): Promise<void> {

@@ -67,10 +67,10 @@ export class Jobs implements JobHost {
   }
 
   status(): Output<"status"> {
-    const runningJobs = this.running().length;
+    const finished = [...this.byId].filter(([, job]) => job.finished).map(([id]) => id);
     return {
-      runningJobs,
-      unclaimedResults: this.byId.size - runningJobs,
+      runningJobs: this.running().length,
+      finishedJobs: finished.slice(-1000),
       hasProcessesOrTmpFiles: processesByTag().size > 0 || readdirSync(TMP).length > 0,
     };
   }

@@ -5,6 +5,7 @@ import { constants as os, setPriority } from "node:os";
 import { TOOLS, WORKSPACE } from "../../gateway/protocol/paths.js";
 import { shellQuote } from "../../gateway/protocol/shell-quote.js";
 import { OutputPipe } from "./output-pipe.js";
+import { signal } from "./processes.js";
 
 export interface Command {
   command: string;
@@ -19,6 +20,8 @@ export interface Command {
 /** A fresh bash that has started and waits for its one command. The other half is rootfs/.fumehood/shell.sh. */
 export class Shell {
   alive = true;
+  /** There once it runs a command that has input. */
+  stdin?: Socket;
   readonly stdout: OutputPipe;
   readonly stderr: OutputPipe;
 
@@ -40,7 +43,7 @@ export class Shell {
 
   /** Undefined if no shell could be started, as happens at the process limit. */
   static start(env: NodeJS.ProcessEnv): Promise<Shell | undefined> {
-    return new Promise<() => Shell>((resolve, reject) => {
+    return new Promise<{ pid: number; control: Socket; exitCode: Promise<number> }>((resolve, reject) => {
       // The command stays out of argv, where it would be limited to 128 KiB and `pkill -f` would match it.
       const child = spawn(`${TOOLS}/bin/bash`, ["-c", 'eval "unset __command; $__command"'], {
         argv0: "bash",
@@ -54,15 +57,17 @@ export class Shell {
       );
       void exitCode.then(reject);
       const control = child.stdio[3] as Socket;
-      control.on("error", reject).once("data", () => resolve(() => new Shell(child.pid as number, control, exitCode)));
+      control.on("error", reject).once("data", () => resolve({ pid: child.pid as number, control, exitCode }));
     })
-      .then((adopt) => adopt())
+      .then(({ pid, control, exitCode }) => new Shell(pid, control, exitCode))
       .catch(() => undefined);
   }
 
-  /** Returns the command's stdin, if it has one. */
-  run({ command, cwd, env = {}, mergeOutput, stdin, tag }: Command): Socket | undefined {
-    const input = stdin ? this.openStdin() : undefined;
+  /** False if the shell died before it took the command, as a spare does when an earlier command kills it. */
+  async run({ command, cwd, env = {}, mergeOutput, stdin, tag }: Command): Promise<boolean> {
+    if (this.control.destroyed || (stdin && !this.openStdin())) return false;
+    // An earlier command may also have stopped it.
+    signal(this.pid, "SIGCONT");
     const script = [
       `ulimit -x ${tag}`,
       // Tools like ripgrep read stdin instead of the folder if it is a pipe, even an empty one.
@@ -73,12 +78,19 @@ export class Shell {
       `__command=${shellQuote(command)}`,
     ];
     this.control.end(script.join("\n"));
-    return input;
+    return new Promise((resolve) => this.control.on("data", () => resolve(true)).on("close", () => resolve(false)));
   }
 
-  private openStdin(): Socket {
-    const fd = openSync(`/proc/${this.pid}/fd/0`, constants.O_WRONLY | constants.O_NONBLOCK);
-    // A command need not read all its input.
-    return new Socket({ fd, readable: false, writable: true }).on("error", () => {});
+  private openStdin(): boolean {
+    try {
+      const fd = openSync(`/proc/${this.pid}/fd/0`, constants.O_WRONLY | constants.O_NONBLOCK);
+      // A command need not read all its input.
+      this.stdin = new Socket({ fd, readable: false, writable: true }).on("error", () => {});
+      void this.exitCode.then(() => this.stdin?.destroy());
+      return true;
+    } catch {
+      signal(this.pid, "SIGKILL");
+      return false;
+    }
   }
 }

@@ -1,4 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
+import { Agent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
 import { join } from "node:path";
 import Docker from "dockerode";
 import { FumehoodError, sentence } from "../../protocol/errors.js";
@@ -29,10 +31,18 @@ export function ifMissing(error: unknown): undefined {
 export class DockerClient {
   readonly api: Docker;
   readonly url: string;
+  private readonly agent: Agent;
 
   constructor(endpoint: Endpoint) {
     this.url = endpoint.url;
-    this.api = new Docker(connectionOptions(endpoint));
+    const options = connectionOptions(endpoint);
+    this.agent = new (options.protocol === "https" ? HttpsAgent : Agent)({ keepAlive: true, timeout: 5000 });
+    this.api = new Docker({ ...options, agent: this.agent } as Docker.DockerOptions);
+  }
+
+  /** Ends the connections that were kept for reuse. */
+  close(): void {
+    this.agent.destroy();
   }
 
   /** The first of the endpoints that answers. */

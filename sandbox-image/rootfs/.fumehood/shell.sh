@@ -10,6 +10,7 @@ echo >&3
 
 # A script that sets the command's folder and environment, and leaves the command in $__command.
 read -ru3 -N 2000000000
+echo >&3
 exec 3<&-
 eval "$REPLY"
 unset REPLY
