@@ -1,0 +1,83 @@
+import { createHash } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { finished } from "node:stream/promises";
+import { describe, expect, onTestFinished } from "vitest";
+import { DockerClient } from "../gateway/engine/docker/client.js";
+import { defaultImageTag } from "../gateway/engine/docker/image.js";
+import { canInstall, install } from "../scripts/apt.js";
+import { startPrivateEngine, stopPrivateEngine } from "../scripts/private-engine.js";
+import { engineProxy } from "./support/engine-proxy.js";
+import { docker, openHood, requires, test, untilExists } from "./support/fixtures.js";
+
+describe("an engine that accepts and never answers", () => {
+  test("fails open() with an error that names it", async () => {
+    const proxy = Object.assign(await engineProxy(), { hang: true });
+    await expect(openHood({ dockerHost: proxy.url })).rejects.toMatchObject({
+      code: "engine_unavailable",
+      message: expect.stringContaining(proxy.url),
+    });
+  });
+
+  test("fails every waiting call together; then they recover, with their keys unspent", async () => {
+    const proxy = await engineProxy();
+    const box = await (await openHood({ dockerHost: proxy.url })).sandbox();
+    const calls = () => Array.from({ length: 20 }, (_, n) => box.exec(`echo ${n}`, { idempotencyKey: `key ${n}` }));
+    proxy.hang = true;
+    for (const { reason } of await Promise.allSettled(calls())) expect(reason.message).toContain(proxy.url);
+    proxy.hang = false;
+    expect((await Promise.all(calls())).map(({ stdout }) => Number(stdout))).toEqual([...Array(20).keys()]);
+  });
+});
+
+describe("the connection to a container", () => {
+  test("is kept alive through a silent command", async () => {
+    const proxy = Object.assign(await engineProxy(), { idleLimitMs: 2000 });
+    const box = await (await openHood({ dockerHost: proxy.url })).sandbox();
+    expect((await box.exec("sleep 4.5; echo done")).stdout).toBe("done\n");
+    expect(proxy.idleDrops).toBe(0);
+  });
+
+  test("may be cut mid-command: the command runs once, and all its output arrives once", async () => {
+    const proxy = await engineProxy();
+    const box = await (await openHood({ dockerHost: proxy.url })).sandbox();
+    const hash = createHash("sha256");
+    let pieces = 0;
+    const onOutput = (_text, _stream, bytes) => {
+      hash.update(bytes);
+      if (++pieces % 60 === 1) proxy.cutAttaches();
+    };
+    const run = await box.exec("echo ran >> ledger; seq 2000000 | tee numbers; exit 4", { onOutput });
+    expect([run.exitCode, run.notice]).toEqual([4, undefined]);
+    expect((await box.exec("cat ledger; sha256sum < numbers")).stdout).toBe(`ran\n${hash.digest("hex")}  -\n`);
+  });
+});
+
+test("an engine that is restarted gives errors that name it, and then the files", { timeout: 180_000 }, async ({
+  skip,
+}) => {
+  requires(canInstall, "root on Debian or Ubuntu, to start an engine of its own", skip);
+  install("dockerd", "docker.io");
+  const root = mkdtempSync("/var/tmp/fumehood-");
+  const folders = { data: join(root, "data"), run: join(root, "run") };
+  onTestFinished(async () => {
+    await stopPrivateEngine(folders);
+    rmSync(root, { recursive: true, force: true });
+  });
+  const url = await startPrivateEngine(folders);
+  await finished(
+    (await new DockerClient({ url }).api.loadImage(await docker.getImage(defaultImageTag()).get())).resume(),
+  );
+
+  const box = await (await openHood({ dockerHost: url })).sandbox("shop");
+  const running = box.exec("echo work > a; sleep 1000");
+  await untilExists(box, "a");
+  await stopPrivateEngine(folders);
+  expect((await running).ending).toBe("sandbox_lost");
+  await expect(box.exec("cat a")).rejects.toMatchObject({
+    code: "engine_unavailable",
+    message: expect.stringContaining(url),
+  });
+  await startPrivateEngine(folders);
+  expect((await box.exec("cat a")).stdout).toBe("work\n");
+});

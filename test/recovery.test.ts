@@ -1,0 +1,177 @@
+import { describe, expect, onTestFinished } from "vitest";
+import { opening, startScript } from "./support/child.js";
+import { docker, newDataDir, openHood, PATIENTLY, query, resourcesOf, test, untilExists } from "./support/fixtures.js";
+
+const WAIT_FOR_GO = "echo ran >> ledger; until [ -e go ]; do sleep 0.02; done; echo result";
+
+/** Another process, whose sandbox "shop" is in the middle of a command with the key "job". */
+async function ownerMidCommand(options) {
+  const owner = startScript(`${opening({ pool: { size: 0 }, ...options })}
+    const box = await hood.sandbox("shop");
+    const running = box.exec(${JSON.stringify(WAIT_FOR_GO)}, { idempotencyKey: "job" });
+    await box.exec("touch /tmp/same-container; until [ -e ledger ]; do sleep 0.02; done");
+    console.log("ready");
+    console.log((await running).ending);
+    console.log(await box.exec("echo stale >> ledger").catch((error) => error.code));
+    await hood.close();`);
+  await owner.printed("ready");
+  return owner;
+}
+
+describe("after kill -9 of the owner", () => {
+  test("named sandboxes are adopted, all else is removed, and foreign containers are untouched", async ({
+    box: foreign,
+  }) => {
+    await foreign.exec("touch /tmp/alive");
+    const dataDir = newDataDir();
+    const owner = startScript(`${opening({ dataDir })}
+      for (const name of ["a", "b", undefined]) await (await hood.sandbox(name)).exec("touch work /tmp/scratch; sleep 1000 &");
+      console.log("ready");`);
+    await owner.printed("ready");
+    await owner.kill();
+
+    const hood = await openHood({ dataDir });
+    const boxes = [await hood.sandbox("a"), await hood.sandbox("b")];
+    const adopted = await Promise.all(boxes.map(async (box) => (await box.info()).containerId));
+    // The engine may still have been creating a pooled container when the owner died.
+    const running = await docker.listContainers({ filters: { id: (await resourcesOf(dataDir)).containers } });
+    expect(running.map(({ Id }) => Id).sort()).toEqual(adopted.sort());
+    for (const box of boxes) {
+      const run = await box.exec("ls work /tmp/scratch && pgrep -cx sleep");
+      expect([run.stdout, run.notice]).toEqual(["/tmp/scratch\nwork\n1\n", undefined]);
+      await box.destroy();
+    }
+    await hood.close();
+    await (await openHood({ dataDir })).close();
+    expect(await resourcesOf(dataDir)).toEqual({ containers: [], volumes: [] });
+    expect((await foreign.exec("ls /tmp")).stdout).toBe("alive\n");
+  });
+
+  test("a repeated call joins the command that is still running, which runs once", async () => {
+    const dataDir = newDataDir();
+    await (await ownerMidCommand({ dataDir })).kill();
+    const box = await (await openHood({ dataDir })).sandbox("shop");
+    const joined = box.exec(WAIT_FOR_GO, { idempotencyKey: "job" });
+    await box.files.write("go", "");
+    expect(await joined).toMatchObject({ ending: "exited", stdout: "result\n" });
+    expect(await box.files.read("ledger")).toBe("ran\n");
+  });
+
+  test("containers remove themselves if nobody returns, and the command is then lost, not repeated", async () => {
+    const dataDir = newDataDir();
+    await (await ownerMidCommand({ dataDir, orphanTimeoutMs: 3000, pool: { size: 1 } })).kill();
+    const running = async () =>
+      docker.listContainers({
+        filters: { label: [`fumehood.instance=${query(dataDir, "SELECT id FROM instance")[0].id}`] },
+      });
+    await expect.poll(running, PATIENTLY).toEqual([]);
+
+    const box = await (await openHood({ dataDir })).sandbox("shop");
+    const repeated = await box.exec(WAIT_FOR_GO, { idempotencyKey: "job" });
+    expect(repeated).toMatchObject({ ending: "sandbox_lost", notice: expect.stringContaining("/tmp are gone") });
+    expect(await box.files.read("ledger")).toBe("ran\n");
+  });
+
+  test("an outdated container finishes its job, and is then replaced", async () => {
+    const dataDir = newDataDir();
+    await (await ownerMidCommand({ dataDir })).kill();
+    query(dataDir, "UPDATE sandboxes SET container_spec = 'an older image'");
+    const box = await (await openHood({ dataDir })).sandbox("shop");
+    await box.files.write("go", "");
+    expect((await box.exec("sleep 0.2; ls /tmp")).stdout).toBe("same-container\n");
+    expect((await box.exec(WAIT_FOR_GO, { idempotencyKey: "job" })).stdout).toBe("result\n");
+    expect(await box.exec("ls /tmp")).toMatchObject({
+      stdout: "",
+      notice: expect.stringContaining("image or limits changed"),
+    });
+  });
+
+  test("in the middle of a transfer, the next owner attaches and finds the file whole", async () => {
+    const dataDir = newDataDir();
+    for (let round = 0; round < 6; round++) {
+      const owner = startScript(`${opening({ dataDir, pool: { size: 0 } })}
+        const box = await hood.sandbox("shop");
+        await box.prepare(() => box.exec("head -c 30M /dev/zero > big"));
+        console.log((await box.exec("echo x >> /tmp/rounds; wc -l < /tmp/rounds; tr -cd '\\\\0' < big | wc -c; wc -c < big")).stdout);
+        const again = (work) => work().then(() => again(work));
+        again(() => box.files.write("big", Buffer.alloc(30 * 2 ** 20)));
+        again(() => box.files.readBytes("big"));
+        setTimeout(() => process.kill(process.pid, "SIGKILL"), ${30 + 17 * round});`);
+      const { stdout, stderr } = await owner.ended;
+      expect([stdout, stderr]).toEqual([`${round + 1}\n${30 * 2 ** 20}\n${30 * 2 ** 20}\n\n`, ""]);
+    }
+  });
+});
+
+describe("a lease", () => {
+  test("keeps a second process out until the first lets go", async () => {
+    const first = await openHood();
+    await (await first.sandbox("shop")).exec("touch a /tmp/b");
+    const unnamed = await first.sandbox();
+    await unnamed.exec("touch mine");
+    const box = await (await openHood({ dataDir: first.dataDir })).sandbox("shop");
+    for (const call of [() => box.exec("ls"), () => box.destroy()]) {
+      await expect(call()).rejects.toMatchObject({ code: "sandbox_busy", message: expect.stringContaining("gateway") });
+    }
+    expect((await unnamed.exec("ls")).stdout).toBe("mine\n");
+    await first.close();
+    expect(await box.exec("ls")).toMatchObject({ stdout: "a\n", notice: expect.stringContaining("closed") });
+  });
+
+  test("of a frozen process is taken over when it expires, and that process cannot act when it wakes", async () => {
+    const dataDir = newDataDir();
+    const owner = await ownerMidCommand({ dataDir });
+    owner.child.kill("SIGSTOP");
+    onTestFinished(() => void owner.child.kill("SIGCONT"));
+    const box = await (await openHood({ dataDir })).sandbox("shop");
+    await expect.poll(() => box.exec("touch go").catch(({ code }) => code), PATIENTLY).toMatchObject({ exitCode: 0 });
+    expect((await box.exec(WAIT_FOR_GO, { idempotencyKey: "job" })).stdout).toBe("result\n");
+
+    owner.child.kill("SIGCONT");
+    expect((await owner.ended).stdout).toMatch(/^ready\n(sandbox_lost|exited)\nsandbox_busy\n$/);
+    expect((await box.exec("cat ledger; ls /tmp")).stdout).toBe("ran\nsame-container\n");
+  });
+});
+
+describe("the journal", () => {
+  test("runs a keyed call once, at the same time or later, and replays its outcome", async ({ box }) => {
+    const command = () => box.exec("echo x >> ledger; echo $RANDOM$RANDOM", { idempotencyKey: "exec" });
+    const [first, ...repeats] = [...(await Promise.all([command(), command(), command()])), await command()];
+    expect(repeats).toEqual([first, first, first]);
+
+    const edit = () => box.files.edit("ledger", "x", "xx", { idempotencyKey: "edit" });
+    expect([await edit(), await edit()]).toEqual([{ occurrences: 1 }, { occurrences: 1 }]);
+    expect(await box.files.read("ledger")).toBe("xx\n");
+
+    const remove = () => box.files.remove("later", { idempotencyKey: "remove" });
+    await expect(remove()).rejects.toMatchObject({ code: "file_not_found" });
+    await box.files.write("later", "");
+    await expect(remove()).rejects.toMatchObject({ code: "file_not_found" });
+  });
+
+  test("refuses a key that is reused for another call", async ({ box }) => {
+    await box.exec("echo a", { idempotencyKey: "key" });
+    await expect(box.exec("echo b", { idempotencyKey: "key" })).rejects.toMatchObject({ code: "key_reused" });
+  });
+
+  test("never repeats a change whose outcome is unknown", async () => {
+    const hood = await openHood();
+    const box = await hood.sandbox();
+    await box.files.write("a", "x");
+    const edit = () => box.files.edit("a", "x", "xy", { idempotencyKey: "edit" });
+    await edit();
+    query(hood.dataDir, "UPDATE journal SET outcome = NULL");
+    await expect(edit()).rejects.toMatchObject({ code: "sandbox_lost" });
+    expect(await box.files.read("a")).toBe("xy");
+  });
+
+  test("a repeat that is cancelled leaves the first call running", async ({ box }) => {
+    const first = box.exec(WAIT_FOR_GO, { idempotencyKey: "job" });
+    await untilExists(box, "ledger");
+    expect((await box.exec(WAIT_FOR_GO, { idempotencyKey: "job", signal: AbortSignal.timeout(50) })).ending).toBe(
+      "cancelled",
+    );
+    await box.files.write("go", "");
+    expect((await first).stdout).toBe("result\n");
+  });
+});

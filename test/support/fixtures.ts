@@ -1,0 +1,116 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import Sqlite from "better-sqlite3";
+import { test as base, onTestFinished } from "vitest";
+import { loadConfig } from "../../gateway/config.js";
+import { DockerClient } from "../../gateway/engine/docker/client.js";
+import { Fumehood, type OpenOptions, type Sandbox, SandboxBackend } from "../../gateway/index.js";
+
+export const engine = await DockerClient.find(loadConfig().endpoints);
+export const docker = engine.api;
+/** For `expect.poll` and `vi.waitFor`: a bound on a hang, not a measure of speed. */
+export const PATIENTLY = { timeout: 30_000, interval: 50 };
+
+const makeFolder = () => realpathSync(mkdtempSync(join(tmpdir(), "fumehood-test-")));
+
+/** A folder with these files, removed after the test. */
+export function folderWith(files: Record<string, string | Uint8Array> = {}) {
+  const folder = makeFolder();
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  writeFiles(folder, files);
+  return folder;
+}
+
+export function writeFiles(folder: string, files: Record<string, string | Uint8Array>) {
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content);
+  }
+}
+
+export function sh(cwd: string, script: string) {
+  const identity = { GIT_AUTHOR_NAME: "test", GIT_COMMITTER_NAME: "test", EMAIL: "test@localhost" };
+  const env = { ...process.env, ...identity, GIT_CONFIG_GLOBAL: "/dev/null" };
+  return execFileSync("bash", ["-ec", script], { cwd, env, encoding: "utf8", stdio: "pipe" });
+}
+
+export function query(dataDir: string, sql: string) {
+  const database = new Sqlite(join(dataDir, "fumehood.db"));
+  try {
+    const statement = database.prepare(sql);
+    return statement.reader ? statement.all() : [statement.run()];
+  } finally {
+    database.close();
+  }
+}
+
+/** What the instance in `dataDir` has on the engine. */
+export async function resourcesOf(dataDir: string) {
+  const filters = { label: [`fumehood.instance=${query(dataDir, "SELECT id FROM instance")[0].id}`] };
+  const [containers, { Volumes }] = await Promise.all([
+    docker.listContainers({ all: true, filters }),
+    docker.listVolumes({ filters }),
+  ]);
+  return { containers: containers.map(({ Id }) => Id), volumes: (Volumes ?? []).map(({ Name }) => Name) };
+}
+
+/** Named sandboxes outlive their hood, so the tests remove them themselves. */
+export async function removeInstance(dataDir: string) {
+  const { containers, volumes } = await resourcesOf(dataDir).catch(() => ({ containers: [], volumes: [] }));
+  await Promise.allSettled(containers.map((id) => docker.getContainer(id).remove({ force: true })));
+  await Promise.allSettled(volumes.map((name) => docker.getVolume(name).remove()));
+  rmSync(dataDir, { recursive: true, force: true });
+}
+
+export function newDataDir() {
+  const dataDir = makeFolder();
+  onTestFinished(() => removeInstance(dataDir));
+  return dataDir;
+}
+
+/** A hood of the test's own, with no pool unless it asks for one. */
+export async function openHood({ dataDir = newDataDir(), ...options }: OpenOptions = {}) {
+  const hood = await Fumehood.open({ pool: { size: 0 }, dataDir, ...options });
+  onTestFinished(() => hood.close());
+  return Object.assign(hood, { dataDir });
+}
+
+export async function removeContainer(box: Sandbox) {
+  const { containerId } = await box.info();
+  await docker.getContainer(containerId).remove({ force: true });
+  return containerId;
+}
+
+/** Resolves once a command has made this file, which shows that it is under way. */
+export async function untilExists(box: Sandbox, path: string) {
+  await box.exec(`until [ -e ${path} ]; do sleep 0.02; done`, { timeoutMs: PATIENTLY.timeout });
+}
+
+/** Skips loudly on a user's machine, and fails in CI. */
+export function requires(available: boolean, what: string, skip: (note: string) => never) {
+  if (available) return;
+  if (process.env.CI) throw new Error(`This test needs ${what}.`);
+  console.warn(`SKIPPED: this test needs ${what}.`);
+  skip(`needs ${what}`);
+}
+
+export const test = base.extend<{ hood: Fumehood; box: Sandbox; backend: SandboxBackend }>({
+  hood: [
+    // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
+    async ({}, use) => {
+      const dataDir = makeFolder();
+      const hood = await Fumehood.open({ dataDir });
+      await use(hood);
+      await hood.close();
+      await removeInstance(dataDir);
+    },
+    { scope: "file" },
+  ],
+  box: async ({ hood }, use) => {
+    await using box = await hood.sandbox();
+    await use(box);
+  },
+  backend: ({ box }, use) => use(new SandboxBackend(box)),
+});
