@@ -73,6 +73,12 @@ describe("a command", () => {
     expect((await box.files.stat("done")).type).toBe("file");
   });
 
+  test("leaves no process behind, even back to back", async ({ box }) => {
+    for (let round = 0; round < 500; round++) await box.exec("echo");
+    // Its own shell, and up to two spares.
+    expect(Number((await box.exec("pgrep -cx bash")).stdout)).toBeLessThanOrEqual(3);
+  });
+
   test("keeps its exit code among 200 at once", async ({ box }) => {
     const runs = await Promise.all(Array.from({ length: 200 }, (_, index) => box.exec(`echo ${index}; exit 42`)));
     expect(runs.map(({ exitCode, stdout }) => [exitCode, stdout])).toEqual(runs.map((_, index) => [42, `${index}\n`]));

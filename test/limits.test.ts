@@ -132,6 +132,8 @@ describe("processes", () => {
 
   test.for([
     ["pkill node; pkill -f node; exit 5", { ending: "exited", exitCode: 5 }],
+    ["trap 'kill 0' EXIT", { ending: "exited", exitCode: 143 }],
+    ["(sleep 0.2; kill -CONT $$) & kill -STOP $$; exit 6", { ending: "exited", exitCode: 6 }],
     ["pkill -9 bash", { ending: "exited", exitCode: 137 }],
     ["for p in $(pgrep bash); do [ $p = $$ ] || kill -STOP $p; done 2>/dev/null; true", { ending: "exited" }],
     ["kill -9 -1; sleep 100", { ending: "sandbox_lost", exitCode: null }],

@@ -1,59 +1,37 @@
 export type Body = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
-/** A queue of bytes that arrive in pieces of one size and leave in another, copied only when pieces must be joined. */
-export class ByteQueue {
-  length = 0;
-  private pieces: Buffer[] = [];
-
-  push(piece: Buffer): void {
-    if (piece.length === 0) return;
-    this.pieces.push(piece);
-    this.length += piece.length;
-  }
-
-  /** Removes the first `count` bytes, which must be there. */
-  take(count: number): Buffer {
-    let whole = 0;
-    let missing = count;
-    for (const piece of this.pieces) {
-      if (piece.length > missing) break;
-      missing -= piece.length;
-      whole++;
-    }
-    const taken = this.pieces.splice(0, whole);
-    const next = this.pieces[0];
-    if (next && missing > 0) {
-      taken.push(next.subarray(0, missing));
-      this.pieces[0] = next.subarray(missing);
-    }
-    this.length -= count;
-    return taken.length === 1 ? (taken[0] as Buffer) : Buffer.concat(taken, count);
-  }
-}
-
-/** Cuts a byte stream into records that each have a fixed-size header, which gives the length of the payload. */
+/**
+ * Cuts a byte stream into records, each with a fixed-size header that gives the length of its payload. A payload is
+ * handed on in the pieces in which it arrives, since joining them would copy every byte.
+ */
 export class RecordReader {
-  private readonly queue = new ByteQueue();
-  private pending?: { header: Buffer; length: number };
+  private readonly header: Buffer;
+  private headerFilled = 0;
+  private unread = 0;
 
   constructor(
-    private readonly headerBytes: number,
+    headerBytes: number,
     private readonly lengthOf: (header: Buffer) => number,
-    private readonly onRecord: (header: Buffer, payload: Buffer) => void,
-  ) {}
+    private readonly onPiece: (header: Buffer, piece: Buffer, isLast: boolean) => void,
+  ) {
+    this.header = Buffer.alloc(headerBytes);
+  }
 
   push(bytes: Buffer): void {
-    this.queue.push(bytes);
-    for (;;) {
-      if (!this.pending) {
-        if (this.queue.length < this.headerBytes) return;
-        const header = this.queue.take(this.headerBytes);
-        this.pending = { header, length: this.lengthOf(header) };
+    const { header } = this;
+    for (let position = 0; position < bytes.length; ) {
+      if (this.headerFilled < header.length) {
+        const copied = bytes.copy(header, this.headerFilled, position);
+        position += copied;
+        this.headerFilled += copied;
+        if (this.headerFilled < header.length) return;
+        this.unread = this.lengthOf(header);
       }
-      const { header, length } = this.pending;
-      if (this.queue.length < length) return;
-      this.pending = undefined;
-      this.onRecord(header, this.queue.take(length));
+      const piece = bytes.subarray(position, position + this.unread);
+      position += piece.length;
+      this.unread -= piece.length;
+      if (this.unread === 0) this.headerFilled = 0;
+      if (piece.length > 0 || this.unread === 0) this.onPiece(header, piece, this.unread === 0);
     }
   }
 }

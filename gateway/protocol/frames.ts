@@ -20,9 +20,13 @@ export interface Frame {
   stream: number;
   kind: Kind;
   bytes: Buffer;
+  /** Data is handed on as it arrives. This is true for all but a frame's last piece. */
+  partial: boolean;
 }
 
 export const MAX_DATA_BYTES = 256 * 1024;
+/** Bytes that trickle in one by one cost an object each, so the pieces that wait are limited as well as their size. */
+export const MAX_PIECES = 200_000;
 
 // magic (1) | stream (4) | length (4) | kind (1). The magic byte occurs in no UTF-8 text, so stray output is caught.
 const HEADER_BYTES = 10;
@@ -48,7 +52,15 @@ export function frameReader(maxMessageBytes: number, onFrame: (frame: Frame) => 
     }
     return length;
   };
-  return new RecordReader(HEADER_BYTES, lengthOf, (header, bytes) =>
-    onFrame({ stream: header.readUInt32BE(1), kind: header[9] as Kind, bytes }),
-  );
+  const pieces: Buffer[] = [];
+  return new RecordReader(HEADER_BYTES, lengthOf, (header, piece, isLast) => {
+    const kind = header[9] as Kind;
+    const isData = kind === Kind.data || kind === Kind.sideData;
+    if (!isData && !isLast) {
+      if (pieces.push(piece) > MAX_PIECES) throw new Error("a frame in too many pieces");
+      return;
+    }
+    const bytes = pieces.length > 0 ? Buffer.concat([...pieces.splice(0), piece]) : piece;
+    onFrame({ stream: header.readUInt32BE(1), kind, bytes, partial: !isLast });
+  });
 }

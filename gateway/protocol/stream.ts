@@ -1,10 +1,12 @@
-import { type Frame, Kind, MAX_DATA_BYTES } from "./frames.js";
+import { type Frame, Kind, MAX_DATA_BYTES, MAX_PIECES } from "./frames.js";
 import { Wakeup } from "./waiting.js";
 
 /** How many bytes a sender may be ahead of its receiver. */
 export const WINDOW_BYTES = 2 * 1024 * 1024;
 /** Charged on top of each frame's length, so that the window bounds the number of tiny frames too. */
 const FRAME_COST = 256;
+
+const costOf = ({ bytes, partial }: Frame): number => bytes.length + (partial ? 0 : FRAME_COST);
 
 export interface Wire {
   write(stream: number, kind: Kind, bytes?: Uint8Array): void;
@@ -44,7 +46,7 @@ export class Stream {
     while (!this.failure && !this.ended && this.inbox.length === 0) await this.changed.next();
     if (this.failure) throw this.failure.error;
     const frame = this.inbox.shift();
-    if (frame) this.consumed += frame.bytes.length + FRAME_COST;
+    if (frame) this.consumed += costOf(frame);
     return frame;
   }
 
@@ -54,8 +56,8 @@ export class Stream {
       this.sendCredit += frame.bytes.readUInt32BE();
       if (this.sendCredit > WINDOW_BYTES) throw new Error("credit for data that was never sent");
     } else {
-      this.receiveCredit -= frame.bytes.length + FRAME_COST;
-      if (this.receiveCredit < 0) throw new Error("more data than it had credit for");
+      this.receiveCredit -= costOf(frame);
+      if (this.receiveCredit < 0 || this.inbox.length > MAX_PIECES) throw new Error("more data than it had credit for");
       this.inbox.push(frame);
     }
     this.changed.notify();

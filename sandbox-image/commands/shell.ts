@@ -34,8 +34,9 @@ export class Shell {
     // Whatever a command does to the processor or to memory, the executor must still be able to end it.
     setPriority(pid, 19);
     writeFileSync(`/proc/${pid}/oom_score_adj`, "1000");
-    this.stdout = new OutputPipe(pid, 1);
-    this.stderr = new OutputPipe(pid, 2);
+    // Not 1 and 2: for the moment that bash takes to say it is ready, 1 is the control socket.
+    this.stdout = new OutputPipe(pid, 4);
+    this.stderr = new OutputPipe(pid, 5);
     void exitCode.then(() => {
       this.alive = false;
     });

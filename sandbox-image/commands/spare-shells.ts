@@ -17,6 +17,8 @@ export class SpareShells {
     this.env = {
       ...process.env,
       HOME,
+      // Without it, each bash would look the user up as it starts.
+      SHELL: "/bin/bash",
       OMP_NUM_THREADS: cores,
       PYTHON_CPU_COUNT: cores,
       PYTEST_XDIST_AUTO_NUM_WORKERS: cores,
