@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { opening, startScript } from "./support/child.js";
-import { newDataDir, PATIENTLY, test, untilExists } from "./support/fixtures.js";
+import { newDataDir, PATIENTLY, removeContainer, test, untilExists } from "./support/fixtures.js";
 
 describe("a command", () => {
   test("gives its output, exit code and ending", async ({ box }) => {
@@ -53,6 +53,12 @@ describe("a command", () => {
   ])("behaves as in bash, and does not affect the next: %j", async ([command, exitCode, stdout], { box }) => {
     expect(await box.exec(command)).toMatchObject({ exitCode, stdout });
     expect((await box.exec("echo next")).stdout).toBe("next\n");
+  });
+
+  test("cannot lock the next one out of the workspace", async ({ box }) => {
+    await box.exec("echo kept > a; chmod -R 644 .");
+    await removeContainer(box);
+    expect((await box.exec("cat a")).stdout).toBe("kept\n");
   });
 
   test("may be 200 KiB long", async ({ box }) => {

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { opening, startScript } from "./support/child.js";
@@ -104,6 +105,16 @@ describe("a container that is removed", () => {
     await removeContainer(box);
     await expect(box.files.read("/tmp/a")).rejects.toThrow(/not found.*container was lost/);
   });
+});
+
+test("close() ends a stream that nobody reads", async () => {
+  const hood = await openHood();
+  const box = await hood.sandbox();
+  await box.files.write("a", Buffer.alloc(500_000));
+  const failed = once(box.files.readStream("a"), "error");
+  await box.exec("sleep 0.2");
+  await hood.close();
+  expect(await failed).toMatchObject([{ code: "sandbox_lost" }]);
 });
 
 test("a volume that has vanished is reported, never replaced by an empty one", async () => {

@@ -1,6 +1,19 @@
 import { describe, expect, onTestFinished } from "vitest";
+import { DockerEngine } from "../gateway/engine/docker/docker-engine.js";
+import { volumesOf } from "../gateway/sandboxes/launch.js";
 import { opening, startScript } from "./support/child.js";
-import { docker, newDataDir, openHood, PATIENTLY, query, resourcesOf, test, untilExists } from "./support/fixtures.js";
+import {
+  docker,
+  engine,
+  instanceIdOf,
+  newDataDir,
+  openHood,
+  PATIENTLY,
+  query,
+  resourcesOf,
+  test,
+  untilExists,
+} from "./support/fixtures.js";
 
 const WAIT_FOR_GO = "echo ran >> ledger; until [ -e go ]; do sleep 0.02; done; echo result";
 
@@ -47,6 +60,19 @@ describe("after kill -9 of the owner", () => {
     expect((await foreign.exec("ls /tmp")).stdout).toBe("alive\n");
   });
 
+  test("a container that the engine finished creating too late is removed with its volumes", async () => {
+    const first = await openHood();
+    const { dataDir } = first;
+    const { image, limits } = await (await first.sandbox()).info();
+    await first.close();
+    const volumes = Object.values(volumesOf("late")).map((id, index) => ({ id, path: `/${index}` }));
+    const late = { sandboxId: "late", image, limits, command: ["true"], volumes, newVolumes: true };
+    await new DockerEngine(engine, instanceIdOf(dataDir)).create(late);
+    expect((await resourcesOf(dataDir)).volumes).toHaveLength(2);
+    await openHood({ dataDir });
+    expect(await resourcesOf(dataDir)).toEqual({ containers: [], volumes: [] });
+  });
+
   test("a repeated call joins the command that is still running, which runs once", async () => {
     const dataDir = newDataDir();
     await (await ownerMidCommand({ dataDir })).kill();
@@ -62,7 +88,7 @@ describe("after kill -9 of the owner", () => {
     await (await ownerMidCommand({ dataDir, orphanTimeoutMs: 3000, pool: { size: 1 } })).kill();
     const running = async () =>
       docker.listContainers({
-        filters: { label: [`fumehood.instance=${query(dataDir, "SELECT id FROM instance")[0].id}`] },
+        filters: { label: [`fumehood.instance=${instanceIdOf(dataDir)}`] },
       });
     await expect.poll(running, PATIENTLY).toEqual([]);
 
@@ -128,7 +154,7 @@ describe("a lease", () => {
     expect((await box.exec(WAIT_FOR_GO, { idempotencyKey: "job" })).stdout).toBe("result\n");
 
     owner.child.kill("SIGCONT");
-    expect((await owner.ended).stdout).toMatch(/^ready\n(sandbox_lost|exited)\nsandbox_busy\n$/);
+    expect(await owner.ended).toMatchObject({ code: 0, stdout: "ready\nsandbox_lost\nsandbox_busy\n", stderr: "" });
     expect((await box.exec("cat ledger; ls /tmp")).stdout).toBe("ran\nsame-container\n");
   });
 });

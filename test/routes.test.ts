@@ -82,6 +82,14 @@ test("a missing store is an error for the model to read, and the run goes on", a
   ]);
 });
 
+test("a throw from onInfrastructureError ends the run, through a route too", async ({ hood }) => {
+  const onInfrastructureError = () => Promise.reject(new Error("give up"));
+  const backend = LAYOUTS["a route"](
+    new SandboxBackend(hood, { image: "fumehood-test-missing", onInfrastructureError }),
+  );
+  await expect(runAgent([read("/workspace/a")], { backend })).rejects.toThrow("give up");
+});
+
 describe("RoutedBackend", () => {
   test("lists and searches routes that are nested in the sandbox's", async ({ box, backend }) => {
     const routed = new RoutedBackend(inMemory(), { "/workspace/": backend, "/workspace/docs/notes/": inMemory() });

@@ -17,11 +17,12 @@ import {
   type ReadResult,
   type WriteResult,
 } from "deepagents";
-import { FumehoodError, sentence } from "../protocol/errors.js";
+import { sentence } from "../protocol/errors.js";
 import { byPath, HOME, isWithin, resolvePath, TMP } from "../protocol/paths.js";
 import { anchor } from "./patterns.js";
 import { planRoutes, type Routes } from "./routes.js";
 import { currentConfig } from "./run-config.js";
+import { meantToEndRun } from "./sandbox-backend.js";
 import { systemPrompt } from "./system-prompt.js";
 
 /**
@@ -189,8 +190,7 @@ export class RoutedBackend extends CompositeBackend {
       return await work(this.resolve(path));
     } catch (error) {
       currentConfig().signal?.throwIfAborted();
-      // The sandbox throws only when its `onInfrastructureError` means to end the run.
-      if (FumehoodError.isInstance(error)) throw error;
+      if (meantToEndRun.has(Object(error))) throw error;
       return { error: sentence(error) } as Result;
     }
   }

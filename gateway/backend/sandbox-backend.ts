@@ -42,6 +42,9 @@ type Place = BoxFiles | ReturnType<typeof offloadBackend>;
 const KNOWN_FOLDERS = [...WRITABLE_FOLDERS, ...OFFLOAD_FOLDERS];
 const INFRASTRUCTURE = /^(engine_|image_|storage_|sandbox_|files_lost|closed|failed)/;
 
+/** What `onInfrastructureError` has thrown, which a RoutedBackend must let through. */
+export const meantToEndRun = new WeakSet<object>();
+
 /** A deepagents backend on Fumehood. A throw would end the agent's run, so every failure is a result, save an abort. */
 export class SandboxBackend implements SandboxBackendProtocolV2 {
   readonly id: string;
@@ -213,7 +216,12 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     } catch (thrown) {
       config.signal?.throwIfAborted();
       const error = FumehoodError.from(thrown);
-      if (INFRASTRUCTURE.test(error.code)) await this.options.onInfrastructureError?.(error, config);
+      try {
+        if (INFRASTRUCTURE.test(error.code)) await this.options.onInfrastructureError?.(error, config);
+      } catch (deliberate) {
+        meantToEndRun.add(Object(deliberate));
+        throw deliberate;
+      }
       return onError(error);
     }
   }

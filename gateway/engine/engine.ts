@@ -11,6 +11,12 @@ export interface ContainerSpec {
   newVolumes: boolean;
 }
 
+export interface ListedContainer {
+  id: string;
+  sandboxId: string;
+  everStarted: boolean;
+}
+
 export interface AttachHandlers {
   onStdout(bytes: Buffer): void;
   onStderr(bytes: Buffer): void;
@@ -27,7 +33,7 @@ export interface Engine {
   isRunning(id: string): Promise<boolean>;
   /** Kills the container and waits until it has gone. One that has gone already is no error. */
   remove(id: string): Promise<void>;
-  list(sandboxId?: string): Promise<Array<{ id: string; sandboxId: string }>>;
+  list(sandboxId?: string): Promise<ListedContainer[]>;
   removeVolume(id: string): Promise<void>;
   /** Of the disk that holds the volumes, if it can be seen from here. */
   freeBytes(): Promise<number | undefined>;

@@ -87,7 +87,7 @@ export class Channel implements Wire {
         stream.fail(reason);
       };
       const abort = (reason: unknown): void => {
-        if (this.open.has(stream.id)) this.write(stream.id, Kind.cancel);
+        if (!replied && this.open.has(stream.id)) this.write(stream.id, Kind.cancel);
         forget(reason);
         reject(reason);
       };
@@ -95,7 +95,8 @@ export class Channel implements Wire {
       const delivered = sink ? deliver(stream, sink).catch(abort) : Promise.resolve();
       const onReply = (reply: Reply): void => {
         replied = true;
-        this.open.delete(stream.id);
+        // It stays open until the sink has taken the rest, so that closing the channel still ends the call.
+        this.open.set(stream.id, { stream, abort, onReply: () => {}, acceptsData: false });
         stream.end();
         void delivered.then(() => {
           forget();

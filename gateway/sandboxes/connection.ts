@@ -50,7 +50,11 @@ export class Connection {
 
   async attach(engine: Engine, containerId: string): Promise<void> {
     const onBytes = (bytes: Buffer): void => this.channel?.receive(bytes);
-    const onHello = (hello: Hello): void => this.onHello?.(hello);
+    const onHello = (hello: Hello): void => {
+      // Every attached client gets all output, and what follows another's hello are the answers to its calls.
+      if (this.channel) this.close("another process took the sandbox over");
+      else this.onHello?.(hello);
+    };
     this.input = await engine.attach(containerId, {
       onStdout: (bytes) => {
         this.silentMs = 0;

@@ -5,6 +5,8 @@ import { abortable } from "../protocol/waiting.js";
 import { Connection, type ConnectionCall } from "./connection.js";
 
 const BOOT_DEADLINE_MS = 30_000;
+/** During a call, pings show a stopped executor soon, and keep a proxy from dropping a silent command. */
+const BUSY_PING_MS = 1000;
 const REATTACH_DEADLINE_MS = 3000;
 
 export interface ContainerOwner {
@@ -110,7 +112,8 @@ export class Container {
     if (!this.ready) return;
     this.connection?.tick(elapsedMs);
     this.sincePingMs += elapsedMs;
-    const due = this.connection?.busy || this.acknowledged.length > 0 || this.sincePingMs >= this.owner.pingEveryMs;
+    const isWaitedOn = this.connection?.busy || this.acknowledged.length > 0;
+    const due = this.sincePingMs >= Math.min(this.owner.pingEveryMs, isWaitedOn ? BUSY_PING_MS : Infinity);
     if (due) void this.ping();
   }
 

@@ -27,7 +27,7 @@ export class Housekeeping {
   constructor(private readonly registry: Registry) {}
 
   async start(): Promise<void> {
-    this.ticker = setInterval(() => this.tick(), TICK_MS).unref();
+    this.ticker = setInterval(() => void this.tick(), TICK_MS).unref();
     await sweep(this.registry);
     this.sweeper = setInterval(() => {
       this.sweeping ??= sweep(this.registry)
@@ -61,9 +61,10 @@ export class Housekeeping {
     for (const sandbox of idle.slice(0, needed)) sandbox.release("to make room for others").catch(ignore);
   }
 
-  private tick(): void {
+  private async tick(): Promise<void> {
     const { live, pool, services } = this.registry;
-    services.leases.keepUp()?.catch(ignore);
+    // First, so that a process that slept sends no ping to a container that is now another's.
+    await services.leases.keepUp()?.catch(ignore);
     for (const [id, sandbox] of live) {
       sandbox.container?.tick(TICK_MS);
       const idleMs = Date.now() - sandbox.idleSince;

@@ -12,6 +12,10 @@ export function containerKey({ image, limits }: Spec, settings: Settings): strin
   return JSON.stringify([image ?? settings.image, limits.memoryMb, limits.cpus, limits.processes, limits.diskMb]);
 }
 
+export function volumesOf(sandboxId: string): Pick<SandboxRow, "workspaceVolume" | "homeVolume"> {
+  return { workspaceVolume: `fumehood-${sandboxId}-workspace`, homeVolume: `fumehood-${sandboxId}-home` };
+}
+
 export function containerSpec(row: SandboxRow, settings: Settings): ContainerSpec {
   const { image = settings.image, limits } = row.spec;
   const { minFreeDiskMb, orphanTimeoutMs } = settings;

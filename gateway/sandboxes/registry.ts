@@ -5,6 +5,7 @@ import { withLimits } from "../protocol/schemas.js";
 import type { Identity, SandboxRow, Spec } from "../storage/sandbox-table.js";
 import { Admission } from "./admission.js";
 import { Housekeeping } from "./housekeeping.js";
+import { volumesOf } from "./launch.js";
 import { Leases, sandboxNotFound } from "./leases.js";
 import { LiveSandbox, NOBODY, type Services } from "./live-sandbox.js";
 import { Pool } from "./pool.js";
@@ -93,8 +94,7 @@ export class Registry {
   private async insert(identity: Identity, spec: Spec): Promise<LiveSandbox | undefined> {
     const { table, leases } = this.services;
     const id = randomBytes(12).toString("hex");
-    const volumes = { workspaceVolume: `fumehood-${id}-workspace`, homeVolume: `fumehood-${id}-home` };
-    const fields = { id, ...identity, spec, ...volumes, createdAt: Date.now() };
+    const fields = { id, ...identity, spec, ...volumesOf(id), createdAt: Date.now() };
     // An unnamed sandbox lives only as long as its process, which the lease stands for.
     const row = await (identity.name === null
       ? leases.insertHeld(fields)

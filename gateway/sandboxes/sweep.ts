@@ -1,3 +1,4 @@
+import { volumesOf } from "./launch.js";
 import { isAbandoned, isInForce } from "./leases.js";
 import type { Registry } from "./registry.js";
 
@@ -16,7 +17,14 @@ export async function sweep(registry: Registry): Promise<void> {
   const unheld = [...rows.values()].filter((row) => !isInForce(row) && !leases.holds(row.id));
 
   // Each may fail, if another process got there first or the engine falters. The next sweep tries again.
-  await Promise.allSettled(strays.map(({ id }) => engine.remove(id)));
+  await Promise.allSettled(
+    strays.map(async ({ id, sandboxId, everStarted }) => {
+      await engine.remove(id);
+      // The engine finished creating it only after its row had gone. Volumes that were ever used are never swept.
+      if (everStarted || (await table.get(sandboxId))) return;
+      for (const volume of Object.values(volumesOf(sandboxId))) await engine.removeVolume(volume);
+    }),
+  );
   await Promise.allSettled(
     unheld.map(async (row) => {
       if (row.name === null ? isAbandoned(row) : row.leaseExpiresAt < expiredBefore)

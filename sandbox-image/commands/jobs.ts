@@ -63,7 +63,7 @@ export class Jobs implements JobHost {
     const running = this.running();
     for (const job of running) job.stop("disk_full", notice);
     if (running.length === 0) this.untold = notice;
-    await killTagged();
+    await killTagged(...processesByTag().keys());
   }
 
   status(): Output<"status"> {

@@ -28,10 +28,9 @@ function tagOf(pid: number): number | undefined {
   }
 }
 
-/** Kills every process with this tag, or with any tag if none is given, and waits a while for them to go. */
-export async function killTagged(tag?: number): Promise<void> {
-  const find = (): number[] =>
-    tag === undefined ? [...processesByTag().values()].flat() : (processesByTag().get(tag) ?? []);
+/** Kills every process that has one of these tags, and waits a while for them to go. */
+export async function killTagged(...tags: number[]): Promise<void> {
+  const find = (): number[] => [...processesByTag()].flatMap(([tag, pids]) => (tags.includes(tag) ? pids : []));
 
   // Stop them all first: a process that is killed outright frees a slot for a fork loop to fill.
   const stopped = new Set<number>();

@@ -73,8 +73,10 @@ export class Shell {
       `ulimit -x ${tag}`,
       // Tools like ripgrep read stdin instead of the folder if it is a pipe, even an empty one.
       `exec ${stdin ? "" : "</dev/null"} ${mergeOutput ? "2>&1" : ""}`,
+      // After a `chmod -R 644 .` no command could start, not even the one to undo it.
+      `[[ -x ${WORKSPACE} ]] || chmod u+rwx ${WORKSPACE}`,
       `cd ${shellQuote(cwd)} || exit`,
-      `OLDPWD=${WORKSPACE}`,
+      "unset OLDPWD",
       ...Object.entries(env).map(([name, value]) => `export ${name}=${shellQuote(value)}`),
       `__command=${shellQuote(command)}`,
     ];

@@ -4,7 +4,12 @@ import { onTestFinished } from "vitest";
 
 /** Runs Node in the checkout, where "fumehood" is the build, as it is for a user. */
 export function startNode(args: string[], { env = {}, ...options }: Record<string, unknown> = {}) {
-  const child = spawn(process.execPath, args, { ...options, env: { ...process.env, ...(env as object) } });
+  // In a session of its own, or a test that freezes it could have it hung up on along with its process group.
+  const child = spawn(process.execPath, args, {
+    detached: true,
+    ...options,
+    env: { ...process.env, ...(env as object) },
+  });
   const output = { stdout: "", stderr: "" };
   const bytes: Buffer[] = [];
   child.stdout.on("data", (piece) => bytes.push(piece));

@@ -46,9 +46,11 @@ export function query(dataDir: string, sql: string) {
   }
 }
 
+export const instanceIdOf = (dataDir: string) => query(dataDir, "SELECT id FROM instance")[0].id;
+
 /** What the instance in `dataDir` has on the engine. */
 export async function resourcesOf(dataDir: string) {
-  const filters = { label: [`fumehood.instance=${query(dataDir, "SELECT id FROM instance")[0].id}`] };
+  const filters = { label: [`fumehood.instance=${instanceIdOf(dataDir)}`] };
   const [containers, { Volumes }] = await Promise.all([
     docker.listContainers({ all: true, filters }),
     docker.listVolumes({ filters }),

@@ -1,6 +1,6 @@
 import type Docker from "dockerode";
 import { MIB } from "../../protocol/bounds.js";
-import { TMP, WORKSPACE } from "../../protocol/paths.js";
+import { TMP } from "../../protocol/paths.js";
 import type { ContainerSpec } from "../engine.js";
 
 export const INSTANCE_LABEL = "fumehood.instance";
@@ -20,7 +20,7 @@ export function containerConfig(spec: ContainerSpec, instanceId: string): Docker
     Entrypoint: spec.command,
     Cmd: [],
     User: "1000:1000",
-    WorkingDir: WORKSPACE,
+    WorkingDir: "/",
     Hostname: "sandbox",
     Labels: labels,
     // Without StdinOnce the executor's stdin outlives a gateway, and the next one can attach.

@@ -3,7 +3,7 @@ import type { Duplex, Writable } from "node:stream";
 import type Docker from "dockerode";
 import { RecordReader } from "../../protocol/bytes.js";
 import { FumehoodError } from "../../protocol/errors.js";
-import type { AttachHandlers, ContainerSpec, Engine } from "../engine.js";
+import type { AttachHandlers, ContainerSpec, Engine, ListedContainer } from "../engine.js";
 import { type DockerClient, ifMissing, statusOf } from "./client.js";
 import { containerConfig, INSTANCE_LABEL, SANDBOX_LABEL } from "./container-config.js";
 
@@ -89,12 +89,16 @@ export class DockerEngine implements Engine {
     await this.client.call("remove a container", request, REMOVE_DEADLINE_MS);
   }
 
-  async list(sandboxId?: string): Promise<Array<{ id: string; sandboxId: string }>> {
+  async list(sandboxId?: string): Promise<ListedContainer[]> {
     const label = [`${INSTANCE_LABEL}=${this.instanceId}`, ...(sandboxId ? [`${SANDBOX_LABEL}=${sandboxId}`] : [])];
     const containers = await this.client.call("list containers", (abortSignal) =>
       this.client.api.listContainers({ all: true, filters: { label }, abortSignal }),
     );
-    return containers.map(({ Id, Labels }) => ({ id: Id, sandboxId: Labels[SANDBOX_LABEL] ?? "" }));
+    return containers.map(({ Id, Labels, State }) => ({
+      id: Id,
+      sandboxId: Labels[SANDBOX_LABEL] ?? "",
+      everStarted: State !== "created",
+    }));
   }
 
   async removeVolume(id: string): Promise<void> {
