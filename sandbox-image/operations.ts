@@ -9,6 +9,7 @@ import { list, stat } from "./files/list.js";
 import { read, readLines } from "./files/read.js";
 import { remove, write, writeMany } from "./files/write.js";
 import { DiskWatch } from "./limits/disk-watch.js";
+import { shrinkWhenIdle } from "./limits/idle-memory.js";
 
 type Handlers = {
   [Name in ExecutorOperationName]: (input: Parsed<Name>, call: IncomingCall) => Output<Name> | Promise<Output<Name>>;
@@ -22,6 +23,8 @@ const trees = (): Promise<typeof import("./files/tree.js")> => import("./files/t
 export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOptions["handle"]> {
   const disk: DiskWatch = new DiskWatch(settings, (notice) => jobs.killAll(notice));
   const jobs = new Jobs(settings.limits, disk);
+
+  const noteActivity = shrinkWhenIdle();
 
   const handlers: Handlers = {
     "files.read": read,
@@ -51,6 +54,7 @@ export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOp
   };
 
   return async (operation, given, call) => {
+    if (operation !== "ping") noteActivity();
     const input = given as { path?: string };
     if (input.path) input.path = resolvePath(input.path);
     try {

@@ -4,8 +4,8 @@ import { HOME, TOOLS, WORKSPACE } from "../protocol/paths.js";
 import type { SandboxRow, Spec } from "../storage/sandbox-table.js";
 import type { Settings } from "./settings.js";
 
-/** Few threads and a small young generation: both count against the sandbox's limits. */
-const NODE_FLAGS = ["--v8-pool-size=1", "--max-semi-space-size=2"];
+/** Threads count against the process limit. No V8 flag belongs here: it would void Node's code cache and slow the start. */
+const NODE_FLAGS = ["--v8-pool-size=1"];
 
 /** Equal for specs that the same container can serve. `env` is not part of it, as that travels with each command. */
 export function containerKey({ image, limits }: Spec, settings: Settings): string {

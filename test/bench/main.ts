@@ -168,26 +168,35 @@ async function transfers() {
   }
 }
 
-/** Of a sandbox that has been used: the pages that its processes share with no other, less the measuring shell's. */
-async function idleMemory() {
-  const name = "an idle sandbox's private memory";
+/** The pages that a sandbox's processes have written, less the measuring shell's. The program files are shared. */
+async function idleMemory(history, use) {
+  const name = `an idle sandbox's private memory, ${history}`;
   if (!only.test(name)) return;
   await using box = await hood.sandbox();
-  const backend = new SandboxBackend(box);
-  await backend.write("a.py", text(50));
-  await Promise.all([
-    backend.read("a.py"),
-    backend.ls("."),
-    backend.glob("*.py"),
-    backend.grep("a"),
-    backend.execute("ls"),
-  ]);
-  await sleep(3000);
+  await use(new SandboxBackend(box));
+  await sleep(12_000);
   const { stdout } = await box.exec(
-    `for p in /proc/[0-9]*; do [ $p = /proc/$$ ] || cat $p/smaps_rollup; done | awk '/^Private/ { kb += $2 } END { print kb }'`,
+    `for p in /proc/[0-9]*; do [ $p = /proc/$$ ] || cat $p/smaps_rollup; done | awk '/^Private_Dirty/ { kb += $2 } END { print kb }'`,
   );
   const mb = (Number(stdout) * 1024) / 1e6;
   report(name, ["", `${mb.toFixed(1)} MB`, "", `${MEMORY_TARGET_MB} MB`], mb > 0 && mb <= MEMORY_TARGET_MB);
+}
+
+async function memory() {
+  await idleMemory("unused", () => {});
+  await idleMemory("after 600 calls", async (backend) => {
+    for (let round = 0; round < 100; round++) {
+      await backend.write("a.py", text(50));
+      await Promise.all([
+        backend.read("a.py"),
+        backend.ls("."),
+        backend.glob("*.py"),
+        backend.grep("a"),
+        backend.execute("ls"),
+      ]);
+    }
+  });
+  await idleMemory("after a 64 MiB upload", (backend) => backend.uploadFiles([["big", randomBytes(64 * 1024 * 1024)]]));
 }
 
 try {
@@ -201,7 +210,7 @@ try {
   await firstResult("from the pool", 25, hood);
   await firstResult("with an empty pool", 1.5, coldHood);
   await transfers();
-  await idleMemory();
+  await memory();
   await searches(100);
   console.log(misses > 0 ? `\nTargets missed: ${misses}` : "\nEvery target was met.");
 } finally {
