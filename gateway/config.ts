@@ -14,15 +14,18 @@ export const PRIVATE_ENGINE_SOCKET = "/run/fumehood/docker.sock";
 
 const DEFAULT_LIMITS: Limits = { memoryMb: 1024, cpus: 2, processes: 512, diskMb: 4096 };
 const MINUTE = 60_000;
-const duration = z.number().positive();
+const DAY = 24 * 60 * MINUTE;
+export const duration = z.number().positive();
 
-const openOptions = z.strictObject({
+export const openOptions = z.strictObject({
   /** Holds the database. Processes that share it share sandbox names. */
   dataDir: path.optional(),
   /** The engine's address, as DOCKER_HOST would spell it. */
   dockerHost: path.optional(),
   /** An image built FROM the default one. */
   image: path.optional(),
+  /** One of the engine's runtimes, instead of its default. */
+  runtime: path.optional(),
   /** For sandboxes that do not set their own. */
   limits: limits.partial().optional(),
   /** How many started containers wait for new sandboxes. */
@@ -37,6 +40,9 @@ const openOptions = z.strictObject({
   orphanTimeoutMs: duration.min(3000).max(BOUNDS.timeoutMs).default(MINUTE),
   /** If set, a named sandbox that is unused for this long is destroyed, files and all. */
   retentionMs: duration.optional(),
+  /** An idempotency key and its result are remembered for this long. */
+  journalRetentionMs: duration.default(7 * DAY),
+  auditRetentionMs: duration.default(90 * DAY),
   /** Sandboxes may not write the engine's disk fuller than this. */
   minFreeDiskMb: count.default(1024),
   /** Told of an image build's steps. By default they go to stderr. */
@@ -68,6 +74,14 @@ export function loadConfig(options: OpenOptions = {}, env: NodeJS.ProcessEnv = p
     endpoints: engineEndpoints(given.dockerHost ?? env.DOCKER_HOST, home, env),
     buildNetwork: buildNetwork(env),
   };
+}
+
+/** What the command line takes from the environment. */
+export function commandLineDefaults(env = process.env): Partial<Record<"url" | "token" | "user" | "config", string>> {
+  const [url, token, user, config] = ["URL", "TOKEN", "USER", "CONFIG"].map(
+    (name) => env[`FUMEHOOD_${name}`] || undefined,
+  );
+  return { url, token, user, config };
 }
 
 /** An engine that was asked for is the only one tried: on another, every sandbox's files would be missing. */

@@ -4,16 +4,40 @@ import { type Config, loadConfig, type OpenOptions } from "./config.js";
 import { DockerClient } from "./engine/docker/client.js";
 import { DockerEngine } from "./engine/docker/docker-engine.js";
 import { ensureDefaultImage } from "./engine/docker/image.js";
+import { FumehoodError } from "./protocol/errors.js";
 import { Dispatcher } from "./sandboxes/dispatch.js";
+import type { Handlers } from "./sandboxes/handlers/call.js";
 import { Journal } from "./sandboxes/journal.js";
+import type { Principal } from "./sandboxes/principal.js";
 import { Registry } from "./sandboxes/registry.js";
+import type { Observer } from "./sandboxes/services.js";
+import type { Policy } from "./sandboxes/settings.js";
+import { AuditTable } from "./storage/audit-table.js";
 import { BaselineTable } from "./storage/baseline-table.js";
+import type { Storage } from "./storage/database.js";
 import { JournalTable } from "./storage/journal-table.js";
+import { ProcessTable } from "./storage/process-table.js";
 import { SandboxTable } from "./storage/sandbox-table.js";
 import { openSqlite } from "./storage/sqlite.js";
 
 /** The caller of an embedded Fumehood. */
-const LOCAL = { tenant: "local", owner: "" };
+const LOCAL: Principal = { tenant: "local", owner: "", role: "admin" };
+/** Its callers meet every cause in their own calls. */
+const NO_OBSERVER: Observer = { containerLost() {}, backgroundFailure() {} };
+
+export interface Host {
+  dispatcher: Dispatcher;
+  registry: Registry;
+  client: DockerClient;
+  close(reason: FumehoodError): Promise<void>;
+}
+
+/** What a server adds. Its containers outlive it, for the next one to adopt. */
+export interface Serving {
+  policy: Policy;
+  observer: Observer;
+  handlers: Partial<Handlers>;
+}
 
 /** Finds the engine, and sees to it that the image is there. */
 export async function prepareEngine(config: Config): Promise<{ client: DockerClient; image: string }> {
@@ -21,24 +45,43 @@ export async function prepareEngine(config: Config): Promise<{ client: DockerCli
   return { client, image: config.image ?? (await ensureDefaultImage(client, config.buildNetwork, config.onProgress)) };
 }
 
-/** Wires up a gateway inside this process. */
-export async function openHost(options?: OpenOptions): Promise<Link> {
-  const config = loadConfig(options);
-  const { client, image } = await prepareEngine(config);
-  const { database, instanceId } = openSqlite(join(config.dataDir, "fumehood.db"));
-  const journal = new Journal(new JournalTable(database));
-  const engine = new DockerEngine(client, instanceId);
-  const registry = new Registry({ settings: { ...config, image }, engine, table: new SandboxTable(database), journal });
-  const dispatcher = new Dispatcher(registry, new BaselineTable(database));
+/** Wires the sandboxes to the engine and the database. Closing it, or a failure here, closes the database too. */
+export async function openHost(config: Config, { database, instanceId }: Storage, serving?: Serving): Promise<Host> {
+  const { client, image } = await prepareEngine(config).catch(async (error) => {
+    await database.close();
+    throw error;
+  });
+  const registry = new Registry({
+    settings: { ...config, image, policy: serving?.policy },
+    observer: serving?.observer ?? NO_OBSERVER,
+    engine: new DockerEngine(client, instanceId),
+    database,
+    table: new SandboxTable(database),
+    baselines: new BaselineTable(database),
+    processes: new ProcessTable(database),
+    audit: new AuditTable(database),
+    journal: new Journal(new JournalTable(database)),
+  });
+  const dispatcher = new Dispatcher(registry, serving?.handlers);
 
-  const close = async (): Promise<void> => {
-    await dispatcher.close();
+  const close = async (reason: FumehoodError): Promise<void> => {
+    await dispatcher.close(reason, serving ? "leave" : "close");
     client.close();
     await database.close();
   };
   await registry.start().catch(async (error) => {
-    await close();
+    await close(FumehoodError.from(error));
     throw error;
   });
-  return { dispatch: (operation, input, options) => dispatcher.dispatch(LOCAL, operation, input, options), close };
+  return { dispatcher, registry, client, close };
+}
+
+/** A gateway inside this process. */
+export async function openEmbedded(options?: OpenOptions): Promise<Link> {
+  const config = loadConfig(options);
+  const { dispatcher, close } = await openHost(config, openSqlite(join(config.dataDir, "fumehood.db")));
+  return {
+    dispatch: (operation, input, options) => dispatcher.dispatch(LOCAL, operation, input, options),
+    close: () => close(new FumehoodError("closed", "Fumehood has been closed.")),
+  };
 }

@@ -9,7 +9,7 @@ export type { OpenOptions };
 export class Fumehood extends Client {
   /** Runs the gateway inside this process. It finds a Docker engine, and builds the sandbox image if need be. */
   static async open(options?: OpenOptions): Promise<Fumehood> {
-    const { openHost } = await import("./host.js");
-    return new Fumehood(await openHost(options));
+    const { openEmbedded } = await import("./host.js");
+    return new Fumehood(await openEmbedded(options));
   }
 }

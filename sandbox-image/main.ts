@@ -2,7 +2,7 @@ import { Socket } from "node:net";
 import { BOUNDS } from "../gateway/protocol/bounds.js";
 import { Channel } from "../gateway/protocol/channel.js";
 import { HelloCodec, PROTOCOL_VERSION } from "../gateway/protocol/hello.js";
-import type { ExecutorSettings } from "../gateway/protocol/operations.js";
+import type { ExecutorSettings } from "../gateway/protocol/operations/executor.js";
 import { createHandler } from "./operations.js";
 
 const settings: ExecutorSettings = JSON.parse(process.argv[2] as string);

@@ -1,7 +1,9 @@
 import type { ChannelOptions, IncomingCall } from "../gateway/protocol/channel.js";
 import { fileError } from "../gateway/protocol/file-errors.js";
-import type { ExecutorOperationName, ExecutorSettings, Output, Parsed } from "../gateway/protocol/operations.js";
+import type { ExecutorSettings } from "../gateway/protocol/operations/executor.js";
+import type { ExecutorOperationName, Output, Parsed } from "../gateway/protocol/operations.js";
 import { resolvePath } from "../gateway/protocol/paths.js";
+import { FollowedJobs } from "./commands/followed-jobs.js";
 import { Jobs } from "./commands/jobs.js";
 import { edit } from "./files/edit.js";
 import { grep } from "./files/grep.js";
@@ -10,6 +12,7 @@ import { read, readLines } from "./files/read.js";
 import { remove, write, writeMany } from "./files/write.js";
 import { DiskWatch } from "./limits/disk-watch.js";
 import { shrinkWhenIdle } from "./limits/idle-memory.js";
+import { SpawnedProcesses } from "./processes/spawned.js";
 
 type Handlers = {
   [Name in ExecutorOperationName]: (input: Parsed<Name>, call: IncomingCall) => Output<Name> | Promise<Output<Name>>;
@@ -23,7 +26,8 @@ const trees = (): Promise<typeof import("./files/tree.js")> => import("./files/t
 export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOptions["handle"]> {
   const disk: DiskWatch = new DiskWatch(settings, (notice) => jobs.killAll(notice));
   const jobs = new Jobs(settings.limits, disk);
-
+  const followed = new FollowedJobs(jobs, settings.orphanTimeoutMs);
+  const spawned = new SpawnedProcesses(jobs, settings);
   const noteActivity = shrinkWhenIdle();
 
   const handlers: Handlers = {
@@ -40,14 +44,20 @@ export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOp
     "tree.manifest": async (input, call) => (await trees()).sendManifest(input, call),
     "tree.contents": async (input, call) => (await trees()).sendContents(input, call),
     "tree.apply": async (input, { body }) => (await trees()).apply(input, body, disk),
-    "job.start": (input, call) => jobs.start(input, call.body).follow(input.live ? 0 : undefined, call),
-    "job.follow": ({ id, offset }, call) => jobs.get(id).follow(offset, call),
+    "port.connect": async (input, call) => (await import("./ports.js")).connectPort(input, call),
+    "job.start": (input, call) => followed.start(input, call),
+    "job.follow": (input, call) => followed.follow(input, call),
     "job.signal": ({ id }) => {
-      jobs.get(id).stop("cancelled", "The command was cancelled.");
+      jobs.get(id)?.stop("cancelled", "The command was cancelled.");
       return {};
     },
+    "job.spawn": (input) => spawned.spawn(input),
+    "process.logs": (input) => spawned.logs(input),
+    "process.write": (input, { body }) => spawned.write(input, body),
+    "process.signal": (input, { signal }) => spawned.signal(input, signal),
+    "process.resize": (input) => spawned.resize(input),
     ping: ({ acknowledge }) => {
-      jobs.forget(acknowledge);
+      followed.acknowledge(acknowledge);
       return {};
     },
     status: () => jobs.status(),

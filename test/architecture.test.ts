@@ -6,6 +6,7 @@ import { startScript } from "./support/child.js";
 /** A part imports only from itself and from the rows below its own. */
 const ORDER = [
   ["cli"],
+  ["server"],
   ["index"],
   ["host"],
   ["config"],
@@ -13,7 +14,7 @@ const ORDER = [
   ["client"],
   ["sandboxes"],
   ["engine", "storage"],
-  ["protocol"],
+  ["protocol", "version"],
 ];
 
 const sources = (root) =>

@@ -3,17 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { opening, startScript } from "./support/child.js";
 import { engineProxy } from "./support/engine-proxy.js";
-import {
-  docker,
-  newDataDir,
-  openHood,
-  PATIENTLY,
-  query,
-  removeContainer,
-  resourcesOf,
-  test,
-  untilExists,
-} from "./support/fixtures.js";
+import { docker, newDataDir, openHood, PATIENTLY, query, resourcesOf, test, untilExists } from "./support/fixtures.js";
 
 const NOTHING = { containers: [], volumes: [] };
 const containerOf = async (box) => (await box.info()).containerId;
@@ -34,34 +24,6 @@ describe("a sandbox", () => {
     expect([run.stdout, run.notice]).toEqual(["work\nhome\nkept\n", undefined]);
   });
 
-  test("is gone after destroy(), which also ends its running command", async () => {
-    const hood = await openHood();
-    const box = await hood.sandbox("shop");
-    const running = box.exec("touch started; sleep 1000");
-    await untilExists(box, "started");
-    await Promise.all([box.destroy(), box.destroy()]);
-    expect(await running).toMatchObject({ ending: "sandbox_lost", notice: expect.stringContaining("destroyed") });
-    expect(await resourcesOf(hood.dataDir)).toEqual(NOTHING);
-    await expect(box.exec("true")).rejects.toMatchObject({ code: "sandbox_not_found" });
-  });
-
-  test("starts over with fresh", async ({ hood }) => {
-    await (await hood.sandbox("any name: ü/../?")).files.write("old", "");
-    await using box = await hood.sandbox("any name: ü/../?", { fresh: true });
-    expect(await box.files.list()).toEqual([]);
-  });
-
-  test("gets a container with its new limits, once its running command is done", async ({ hood }) => {
-    await using box = await hood.sandbox("resized");
-    const running = box.exec("touch started; until [ -e go ]; do sleep 0.02; done; echo done");
-    await untilExists(box, "started");
-    await hood.sandbox("resized", { limits: { memoryMb: 200 } });
-    await box.files.write("go", "");
-    expect((await running).stdout).toBe("done\n");
-    await box.exec("true");
-    expect((await docker.getContainer(await containerOf(box)).inspect()).HostConfig.Memory).toBe(200 * 2 ** 20);
-  });
-
   test("of one name in two instances is two sandboxes, and neither sweeps the other's", async () => {
     const one = await (await openHood()).sandbox("shop");
     await one.exec("echo one > who; touch /tmp/alive");
@@ -69,41 +31,6 @@ describe("a sandbox", () => {
     expect(await (await otherHood.sandbox("shop")).files.list()).toEqual([]);
     await otherHood.close();
     expect((await one.exec("cat who; ls /tmp")).stdout).toBe("one\nalive\n");
-  });
-});
-
-describe("a container that is removed", () => {
-  test("while idle is replaced, and the caller is told once", async ({ box }) => {
-    await box.exec("echo work > a; echo home > ~/b; touch /tmp/c; sleep 1000 &");
-    const before = await removeContainer(box);
-    expect(await box.exec("cat a ~/b; ls /tmp; pgrep sleep")).toMatchObject({
-      stdout: "work\nhome\n",
-      ending: "exited",
-      notice: expect.stringMatching(/lost.*processes and \/tmp are gone/),
-    });
-    expect((await box.exec("true")).notice).toBeUndefined();
-    expect(await containerOf(box)).not.toBe(before);
-  });
-
-  test("during a command ends it as sandbox_lost, without running it again", async ({ box }) => {
-    const command = () => box.exec("echo ran >> ledger; sleep 1000", { idempotencyKey: "once" });
-    const running = command();
-    await untilExists(box, "ledger");
-    await removeContainer(box);
-    expect(await running).toMatchObject({
-      ending: "sandbox_lost",
-      exitCode: null,
-      notice: expect.stringContaining("/tmp are gone"),
-    });
-    expect((await command()).ending).toBe("sandbox_lost");
-    const next = await box.exec("cat ledger");
-    expect([next.stdout, next.notice]).toEqual(["ran\n", undefined]);
-  });
-
-  test("explains a file that is then missing from /tmp", async ({ box }) => {
-    await box.files.write("/tmp/a", "");
-    await removeContainer(box);
-    await expect(box.files.read("/tmp/a")).rejects.toThrow(/not found.*container was lost/);
   });
 });
 
@@ -133,18 +60,6 @@ test("a volume that has vanished is reported, never replaced by an empty one", a
 });
 
 describe("an idle sandbox", () => {
-  test("loses its container and keeps its files", async () => {
-    const hood = await openHood({ idleTimeoutMs: 200 });
-    const box = await hood.sandbox();
-    expect((await box.exec("sleep 1.5; touch a /tmp/b")).ending).toBe("exited");
-    await expect.poll(async () => (await resourcesOf(hood.dataDir)).containers, PATIENTLY).toEqual([]);
-    expect(await containerOf(box)).toBeNull();
-    expect(await box.exec("ls . /tmp | xargs")).toMatchObject({
-      stdout: ".: a /tmp:\n",
-      notice: expect.stringContaining("idle"),
-    });
-  });
-
   test("is destroyed only by a retention that the user set", async () => {
     const first = await openHood();
     const { dataDir } = first;

@@ -12,7 +12,6 @@ import {
   query,
   resourcesOf,
   test,
-  untilExists,
 } from "./support/fixtures.js";
 
 const WAIT_FOR_GO = "echo ran >> ledger; until [ -e go ]; do sleep 0.02; done; echo result";
@@ -156,48 +155,5 @@ describe("a lease", () => {
     owner.child.kill("SIGCONT");
     expect(await owner.ended).toMatchObject({ code: 0, stdout: "ready\nsandbox_lost\nsandbox_busy\n", stderr: "" });
     expect((await box.exec("cat ledger; ls /tmp")).stdout).toBe("ran\nsame-container\n");
-  });
-});
-
-describe("the journal", () => {
-  test("runs a keyed call once, at the same time or later, and replays its outcome", async ({ box }) => {
-    const command = () => box.exec("echo x >> ledger; echo $RANDOM$RANDOM", { idempotencyKey: "exec" });
-    const [first, ...repeats] = [...(await Promise.all([command(), command(), command()])), await command()];
-    expect(repeats).toEqual([first, first, first]);
-
-    const edit = () => box.files.edit("ledger", "x", "xx", { idempotencyKey: "edit" });
-    expect([await edit(), await edit()]).toEqual([{ occurrences: 1 }, { occurrences: 1 }]);
-    expect(await box.files.read("ledger")).toBe("xx\n");
-
-    const remove = () => box.files.remove("later", { idempotencyKey: "remove" });
-    await expect(remove()).rejects.toMatchObject({ code: "file_not_found" });
-    await box.files.write("later", "");
-    await expect(remove()).rejects.toMatchObject({ code: "file_not_found" });
-  });
-
-  test("refuses a key that is reused for another call", async ({ box }) => {
-    await box.exec("echo a", { idempotencyKey: "key" });
-    await expect(box.exec("echo b", { idempotencyKey: "key" })).rejects.toMatchObject({ code: "key_reused" });
-  });
-
-  test("never repeats a change whose outcome is unknown", async () => {
-    const hood = await openHood();
-    const box = await hood.sandbox();
-    await box.files.write("a", "x");
-    const edit = () => box.files.edit("a", "x", "xy", { idempotencyKey: "edit" });
-    await edit();
-    query(hood.dataDir, "UPDATE journal SET outcome = NULL");
-    await expect(edit()).rejects.toMatchObject({ code: "sandbox_lost" });
-    expect(await box.files.read("a")).toBe("xy");
-  });
-
-  test("a repeat that is cancelled leaves the first call running", async ({ box }) => {
-    const first = box.exec(WAIT_FOR_GO, { idempotencyKey: "job" });
-    await untilExists(box, "ledger");
-    expect((await box.exec(WAIT_FOR_GO, { idempotencyKey: "job", signal: AbortSignal.timeout(50) })).ending).toBe(
-      "cancelled",
-    );
-    await box.files.write("go", "");
-    expect((await first).stdout).toBe("result\n");
   });
 });

@@ -1,54 +1,137 @@
 #!/usr/bin/env node
-import { readFileSync } from "node:fs";
-import { Command, InvalidArgumentError } from "commander";
+import { Command, Option } from "commander";
+import { VERSION } from "../version.js";
 import { FAILED, say } from "./output.js";
+import { duration, ports, positiveNumber, variable, wholeNumber } from "./values.js";
 
-function positiveNumber(text: string): number {
-  if (Number(text) > 0) return Number(text);
-  throw new InvalidArgumentError("Give a positive number.");
-}
+type Action = (...parameters: never[]) => Promise<number> | Promise<void>;
 
-function variable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
-  const [, name, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
-  if (name && value !== undefined) return { ...earlier, [name]: value };
-  throw new InvalidArgumentError("Write it as NAME=VALUE.");
-}
+/** Loads a command's code only when it runs. What it returns is the exit code. */
+const lazily =
+  <Name extends string>(load: () => Promise<Record<NoInfer<Name>, Action>>, name: Name) =>
+  async (...parameters: unknown[]): Promise<void> => {
+    process.exitCode = (await (await load())[name](...(parameters as never[]))) ?? 0;
+  };
+const commands = () => import("./commands/exec.js");
+const sandboxes = () => import("./commands/sandboxes.js");
+const transfers = () => import("./commands/transfer.js");
+const processes = () => import("./commands/processes.js");
+const tokens = () => import("./commands/tokens.js");
+const upkeep = () => import("./commands/upkeep.js");
+const backups = () => import("./commands/backup.js");
 
-const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
 const program = new Command("fumehood")
-  .description("Run commands in disposable Docker containers.")
-  .version(version)
+  .description("Run commands in disposable Docker containers, directly or through a gateway.")
+  .version(VERSION)
   .enablePositionalOptions()
+  .addHelpText("after", "\nCommands that call a gateway read FUMEHOOD_URL, FUMEHOOD_TOKEN and FUMEHOOD_USER.")
   // Commander's own 1 would look like the command's.
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : FAILED));
 
-program
-  .command("run")
-  .description("Copy a folder into a new sandbox, run a command there, and clean up.")
+const withJson = (command: Command): Command => command.option("--json", "print the result as JSON");
+const client = (signature: string, description: string): Command =>
+  withJson(program.command(signature).description(description))
+    .option("--url <address>", "the gateway, instead of FUMEHOOD_URL")
+    .option("--user <name>", "with a service token, the user to act for");
+const withDataFolder = (command: Command): Command =>
+  command
+    .option("--data-dir <folder>", "where the gateway keeps its database, instead of FUMEHOOD_DATA_DIR")
+    .option("--config <file>", "the gateway's YAML or JSON settings, instead of FUMEHOOD_CONFIG");
+const withVariables = (command: Command): Command =>
+  command.option("-e, --env <NAME=VALUE>", "set a variable (repeatable)", variable);
+const withSpec = (command: Command): Command =>
+  withVariables(command)
+    .option("--memory-mb <n>", "the memory limit", positiveNumber)
+    .option("--disk-mb <n>", "the disk limit", positiveNumber)
+    .option("--cpus <n>", "the processor limit", positiveNumber)
+    .option("--processes <n>", "the limit on processes and threads", positiveNumber)
+    .option("--image <name>", "an image built FROM the default one");
+const withCommand = (command: Command): Command =>
+  command
+    .argument("<command...>", "a program and its arguments, or one quoted line for bash")
+    .option("--timeout <seconds>", "kill the command after this long (default: a day)", positiveNumber);
+const withCopying = (command: Command): Command =>
+  command.option("--ignored", "also copy what git ignores").option("-v, --verbose", "list all that was not copied");
+
+program.commandsGroup("With or without a gateway:");
+withSpec(withCopying(withCommand(client("run", "Copy a folder into a new sandbox, run a command, and clean up."))))
   .usage("[options] -- <command...>")
-  .argument("<command...>", "a program and its arguments, or one quoted line for bash")
   .option("--dir <folder>", "the folder to copy", ".")
   .option("--pull", "copy changed files back afterwards")
-  .option("--ignored", "also copy what git ignores, both ways")
-  .option("-e, --env <NAME=VALUE>", "set a variable (repeatable)", variable)
-  .option("--timeout <seconds>", "kill the command after this long (default: a day)", positiveNumber)
-  .option("--memory-mb <n>", "the memory limit", positiveNumber)
-  .option("--disk-mb <n>", "the disk limit", positiveNumber)
-  .option("--cpus <n>", "the processor limit", positiveNumber)
-  .option("--processes <n>", "the limit on processes and threads", positiveNumber)
-  .option("--image <name>", "an image built FROM the default one")
-  .option("-v, --verbose", "list all that was not copied")
   .passThroughOptions()
-  .action(async (words, options) => {
-    process.exitCode = await (await import("./run.js")).run(words, options);
-  });
-
+  .action(lazily(() => import("./commands/run.js"), "run"));
 program
   .command("doctor")
-  .description("Check the engine, the image and a real sandbox, and say how to fix what is wrong.")
-  .action(async () => {
-    process.exitCode = await (await import("./doctor.js")).doctor();
-  });
+  .description("Check the set-up with a real sandbox, and say how to fix what is wrong.")
+  .action(lazily(() => import("./commands/doctor.js"), "doctor"));
+
+program.commandsGroup("Sandboxes on a gateway:");
+client("ls", "List your sandboxes.").action(lazily(sandboxes, "list"));
+withSpec(client("create <sandbox>", "Create a sandbox, or change its options.")).action(lazily(sandboxes, "create"));
+withVariables(withCommand(client("exec <sandbox>", "Run a command, creating the sandbox if need be.")))
+  .usage("[options] <sandbox> -- <command...>")
+  .option("--cwd <folder>", "the folder to run it in")
+  .option("-d, --detach", "leave it running, with no timeout by default, and print its id")
+  .action(lazily(commands, "exec"));
+client("shell <sandbox> [command...]", "Open a terminal, creating the sandbox if need be.").action(
+  lazily(() => import("./commands/shell.js"), "shell"),
+);
+for (const [name, description] of [
+  ["push", "Copy a folder into /workspace, creating the sandbox if need be."],
+  ["pull", "Copy back what changed since the push, or everything into a new folder."],
+] as const) {
+  withCopying(client(`${name} <sandbox>`, description))
+    .argument("[folder]", "on this machine", ".")
+    .option("--overwrite", "replace files that the receiving side has changed")
+    .action(lazily(transfers, name));
+}
+client("ps <sandbox>", "List the processes that were left running.").action(lazily(processes, "list"));
+client("logs <sandbox> [process]", "Print a process's output; by default the newest one's.")
+  .option("-f, --follow", "go on until it ends, and exit with its code")
+  .option("--offset <bytes>", "where to start", wholeNumber)
+  .action(lazily(processes, "logs"));
+client("kill <sandbox> <process>", "Send a signal to a process.")
+  .option("-s, --signal <name>", "such as INT or KILL", "TERM")
+  .action(lazily(processes, "kill"));
+client("forward <sandbox>", "Reach a server in the sandbox through a port on this machine.")
+  .argument("<port>", "PORT or LOCAL_PORT:PORT; a local port of 0 picks a free one", ports)
+  .action(lazily(sandboxes, "forward"));
+client("rm <sandbox...>", "Destroy sandboxes, with their files.").action(lazily(sandboxes, "remove"));
+client("df", "Show the disk space that sandboxes take.").action(lazily(upkeep, "usage"));
+client("prune", "Destroy sandboxes that have long been unused.")
+  .requiredOption("--older-than <duration>", "such as 12h or 30d", duration)
+  .option("--dry-run", "only list them")
+  .action(lazily(upkeep, "prune"));
+client("audit [sandbox]", "Show who ran or changed what, newest first.")
+  .option("--limit <n>", "how many entries", positiveNumber, 50)
+  .action(lazily(upkeep, "audit"));
+
+program.commandsGroup("Running a gateway:");
+withDataFolder(program.command("serve").description("Run the gateway."))
+  .option("--port <n>", "0 picks a free one (default: 7411)", wholeNumber)
+  .option("--host <address>", "where to listen (default: 127.0.0.1)")
+  .action(lazily(() => import("./commands/serve.js"), "serve"));
+const token = program.command("token").description("Create, list and revoke tokens.");
+const tokenCommand = (signature: string, description: string): Command =>
+  withJson(withDataFolder(token.command(signature).description(description))).addHelpText(
+    "after",
+    "\nWith FUMEHOOD_TOKEN and neither --data-dir nor --config it calls the gateway. Otherwise it opens its database.",
+  );
+tokenCommand("create", "Print a new token. It is not shown again.")
+  .option("--tenant <name>", "alone, this makes the tenant's service token, which may act for any of its users")
+  .option("--user <name>", "one of the tenant's users")
+  .addOption(new Option("--role <role>", "instead of a tenant").choices(["admin", "metrics"]))
+  .action(lazily(tokens, "create"));
+tokenCommand("list", "List the tokens.").action(lazily(tokens, "list"));
+tokenCommand("revoke <id>", "Revoke a token, which closes its connections.").action(lazily(tokens, "revoke"));
+for (const [name, description] of [
+  ["backup", "Save the database and all sandboxes' files. The gateway may be running."],
+  ["restore", "Fill an empty data folder, and the engine, from a backup."],
+] as const) {
+  withJson(withDataFolder(program.command(name).description(description)))
+    .argument("<file>", "a .tar.gz, or - for a pipe")
+    .action(lazily(backups, name));
+}
 
 await program.parseAsync().catch((error: Error) => {
   say(error.message);

@@ -11,11 +11,15 @@ function withFlags(message: string): string {
   return message
     .replace(/\blimits\.(\w+)/g, (_, name: string) => `--${name.replace("Mb", "-mb")}`)
     .replace(/\btimeoutMs\b/, "--timeout")
-    .replace("options for Fumehood.open at ", "")
+    .replace("input for sandbox.open at ", "")
+    .replace("options for Fumehood.connect at url", "FUMEHOOD_URL or --url")
+    .replace("options for Fumehood.connect at token", "FUMEHOOD_TOKEN")
     .replace("; overwrite replaces it", "");
 }
 
 /** Our own messages go to stderr, so that stdout is the command's alone. */
 export function say(message: string): void {
-  process.stderr.write(`fumehood: ${withFlags(message).split("\n").map(printable).join("\n  ")}\n`);
+  // A config file's keys are the library's own.
+  const text = message.startsWith("Invalid config") ? message : withFlags(message);
+  process.stderr.write(`fumehood: ${text.split("\n").map(printable).join("\n  ")}\n`);
 }

@@ -1,5 +1,8 @@
-import type { Dispatch } from "../protocol/operations.js";
-import type { SandboxOptions } from "../protocol/schemas.js";
+import { setMaxListeners } from "node:events";
+import type { AuditEntry, OwnedSandbox, TokenInfo } from "../protocol/operations/upkeep.js";
+import type { Dispatch, Input, Output } from "../protocol/operations.js";
+import type { SandboxInfo, SandboxOptions } from "../protocol/schemas.js";
+import type { ConnectOptions } from "./remote/session.js";
 import { Sandbox } from "./sandbox.js";
 
 /** A way to a gateway, wherever it runs. */
@@ -9,12 +12,30 @@ export interface Link {
 }
 
 export class Fumehood implements AsyncDisposable {
+  /** For an admin's token. */
+  readonly tokens = {
+    create: (owner: Input<"token.create">): Promise<Output<"token.create">> =>
+      this.link.dispatch("token.create", owner),
+    list: async (): Promise<TokenInfo[]> => (await this.link.dispatch("token.list", {})).tokens,
+    revoke: (id: string): Promise<TokenInfo> => this.link.dispatch("token.revoke", { id }),
+  };
   private closing?: Promise<void>;
 
-  constructor(private readonly link: Link) {}
+  constructor(
+    private readonly link: Link,
+    private readonly lifetime = new AbortController(),
+  ) {
+    setMaxListeners(0, lifetime.signal);
+  }
+
+  /** Connects to `fumehood serve`. The connection is made again by itself whenever it is cut. */
+  static async connect<Hood extends Fumehood>(this: new (link: Link) => Hood, options: ConnectOptions): Promise<Hood> {
+    const { connect } = await import("./remote/link.js");
+    return new this(await connect(options));
+  }
 
   get closed(): boolean {
-    return this.closing !== undefined;
+    return this.lifetime.signal.aborted;
   }
 
   /**
@@ -25,17 +46,52 @@ export class Fumehood implements AsyncDisposable {
   sandbox(name: string | undefined, options?: SandboxOptions): Promise<Sandbox>;
   async sandbox(first?: string | SandboxOptions, second?: SandboxOptions): Promise<Sandbox> {
     const input = typeof first === "object" ? first : { ...second, name: first };
-    const { id, name } = await this.link.dispatch("sandbox.open", input);
-    return new Sandbox(id, name, this.link.dispatch);
+    return this.handleFor(await this.link.dispatch("sandbox.open", input));
   }
 
-  /** Destroys the unnamed sandboxes. Named ones lose their containers and keep their files. */
+  /** Gets a sandbox that exists, and never creates one. */
+  async find(nameOrId: string): Promise<Sandbox> {
+    return this.handleFor(await this.link.dispatch("sandbox.info", {}, { sandbox: nameOrId }));
+  }
+
+  async list(): Promise<SandboxInfo[]> {
+    return (await this.link.dispatch("sandbox.list", {})).sandboxes;
+  }
+
+  /** The same connection, acting for one of the tenant's users. It is closed with this one. */
+  forUser(user: string): Fumehood {
+    // An absent user must not quietly become the tenant itself.
+    const dispatch: Dispatch = (operation, input, options) =>
+      this.link.dispatch(operation, input, { ...options, user: user ?? "" });
+    return new Fumehood({ dispatch, close: () => this.close() }, this.lifetime);
+  }
+
+  /** Who ran or changed what, and how it ended. Newest first. */
+  async audit(page: Input<"audit.list"> = {}): Promise<AuditEntry[]> {
+    return (await this.link.dispatch("audit.list", page)).entries;
+  }
+
+  usage(): Promise<Output<"usage">> {
+    return this.link.dispatch("usage", {});
+  }
+
+  /** Destroys the sandboxes that have been unused for this long, and returns them. */
+  async prune(options: Input<"prune">): Promise<OwnedSandbox[]> {
+    return (await this.link.dispatch("prune", options)).sandboxes;
+  }
+
+  /** Ends the calls in flight and destroys the unnamed sandboxes. Named ones keep their files. */
   close(): Promise<void> {
+    this.lifetime.abort();
     this.closing ??= this.link.close();
     return this.closing;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  private handleFor({ id, name }: SandboxInfo): Sandbox {
+    return new Sandbox(id, name, this.link.dispatch, this.lifetime.signal);
   }
 }

@@ -2,9 +2,11 @@ import { StringDecoder } from "node:string_decoder";
 import type { Sink } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 import type { Dispatch, Input } from "../protocol/operations.js";
-import type { ExecResult, SandboxInfo } from "../protocol/schemas.js";
+import type { ExecResult, ProcessInfo, SandboxInfo } from "../protocol/schemas.js";
 import { type Content, toBody } from "./content.js";
 import { type ChangeOptions, Files } from "./files.js";
+import { type ForwardOptions, forward, type PortForward } from "./forward.js";
+import { Process, type SpawnOptions, Terminal, type TerminalOptions } from "./process.js";
 import type { TransferOptions, TransferResult } from "./transfer/plan.js";
 import { pull } from "./transfer/pull.js";
 import { push } from "./transfer/push.js";
@@ -28,6 +30,7 @@ export class Sandbox implements AsyncDisposable {
     readonly id: string,
     readonly name: string | null,
     dispatch: Dispatch,
+    private readonly hoodClosed: AbortSignal,
   ) {
     this.dispatch = (operation, input, options) => dispatch(operation, input, { ...options, sandbox: id });
     this.files = new Files(this.dispatch);
@@ -38,6 +41,33 @@ export class Sandbox implements AsyncDisposable {
     const { stdin, onOutput, signal, idempotencyKey: key, ...rest } = options;
     const body = stdin === undefined ? undefined : toBody(stdin);
     return this.dispatch("exec", { ...rest, command }, { body, sink: onOutput && decoding(onOutput), signal, key });
+  }
+
+  /** Starts a command that outlives the call, this client and a restart of the gateway. */
+  async spawn(command: string, options: SpawnOptions = {}): Promise<Process> {
+    const { signal, idempotencyKey: key, ...rest } = options;
+    return this.process((await this.dispatch("process.spawn", { ...rest, command }, { signal, key })).id);
+  }
+
+  /** Starts a shell, or `command`, on a real pseudo-terminal. */
+  async terminal(options: TerminalOptions = {}): Promise<Terminal> {
+    const { command = "bash", columns = 80, rows = 24, signal, ...rest } = options;
+    const { id } = await this.dispatch("process.spawn", { ...rest, command, terminal: { columns, rows } }, { signal });
+    return new Terminal(id, this.dispatch);
+  }
+
+  /** Those that were spawned, oldest first. */
+  async processes(): Promise<ProcessInfo[]> {
+    return (await this.dispatch("process.list", {})).processes;
+  }
+
+  process(id: string): Process {
+    return new Process(id, this.dispatch);
+  }
+
+  /** Listens on this machine, and carries each connection to `port` in the box. */
+  forward(port: number, options: ForwardOptions = {}): Promise<PortForward> {
+    return forward(this.dispatch, port, options, this.hoodClosed);
   }
 
   /** Copies a folder into /workspace: what git would track or list as untracked, and the history. */

@@ -1,9 +1,11 @@
 import type { Writable } from "node:stream";
+import type { Body } from "../protocol/bytes.js";
 import type { Limits } from "../protocol/schemas.js";
 
 export interface ContainerSpec {
   sandboxId: string;
   image: string;
+  runtime?: string;
   command: string[];
   limits: Limits;
   volumes: Array<{ id: string; path: string }>;
@@ -15,6 +17,7 @@ export interface ListedContainer {
   id: string;
   sandboxId: string;
   everStarted: boolean;
+  volumes: string[];
 }
 
 export interface AttachHandlers {
@@ -34,7 +37,14 @@ export interface Engine {
   /** Kills the container and waits until it has gone. One that has gone already is no error. */
   remove(id: string): Promise<void>;
   list(sandboxId?: string): Promise<ListedContainer[]>;
-  removeVolume(id: string): Promise<void>;
+  /** False if it is still in use, as it is while a backup reads it. */
+  removeVolume(id: string): Promise<boolean>;
+  /** The bytes in each of the instance's volumes, by its id. */
+  volumeSizes(): Promise<Map<string, number>>;
+  /** The volumes' files as one tar archive. It works while a container uses them. */
+  exportVolumes(spec: ContainerSpec): AsyncIterable<Buffer>;
+  /** Makes the volumes, with the files of such an archive. */
+  importVolumes(spec: ContainerSpec, archive: Body): Promise<void>;
   /** Of the disk that holds the volumes, if it can be seen from here. */
   freeBytes(): Promise<number | undefined>;
 }

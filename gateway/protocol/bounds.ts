@@ -4,6 +4,11 @@ export const MIB = 1024 * KIB;
 /** Fixed limits on what crosses the channel. docs/reference.md lists them for users. */
 export const BOUNDS = {
   commandChars: 4 * MIB,
+  /** A process's command is an argument of its shell, which Linux limits to 128 KiB. */
+  processCommandChars: 40_000,
+  environmentChars: MIB,
+  /** Of one read of a process's log. */
+  logPageBytes: MIB,
   /** Of each of stdout and stderr: half from the start and half from the end. */
   outputBytes: MIB,
   timeoutMs: 24 * 60 * 60 * 1000,
@@ -22,4 +27,6 @@ export const BOUNDS = {
   /** The largest message that the gateway accepts from a box, and that a box accepts from the gateway. */
   replyBytes: 32 * MIB,
   requestBytes: 256 * MIB,
+  /** The largest input that the gateway accepts from a client. Bodies do not count. */
+  inputBytes: 128 * MIB,
 } as const;

@@ -37,7 +37,7 @@ export class RecordReader {
 }
 
 /** Joins small pieces, so that ten thousand tiny files do not cost ten thousand frames. */
-export async function* coalesce(pieces: Iterable<Uint8Array>, targetBytes = 128 * 1024): AsyncGenerator<Uint8Array> {
+export function* coalesce(pieces: Iterable<Uint8Array>, targetBytes = 128 * 1024): Generator<Uint8Array> {
   let batch: Uint8Array[] = [];
   let size = 0;
   for (const piece of pieces) {

@@ -1,6 +1,6 @@
 import type { Writable } from "node:stream";
 import type { Body } from "./bytes.js";
-import { FumehoodError, sentence } from "./errors.js";
+import { FumehoodError, inputTooLarge, sentence } from "./errors.js";
 import { type Frame, frameHeader, frameReader, Kind } from "./frames.js";
 import { Stream, type Wire } from "./stream.js";
 
@@ -31,6 +31,8 @@ export interface ChannelOptions {
   /** The side that made the connection opens odd streams, and the other even ones. */
   initiator: boolean;
   maxMessageBytes: number;
+  /** What the peer accepts. A larger call is refused here, which spares the connection. */
+  maxCallBytes?: number;
   /** Without it, a call from the peer is a violation. */
   handle?: (operation: string, input: unknown, call: IncomingCall) => unknown;
   /** The peer broke the protocol. The owner must close the channel. */
@@ -77,6 +79,8 @@ export class Channel implements Wire {
     return new Promise((resolve, reject) => {
       if (this.closed) throw this.closed.reason;
       signal?.throwIfAborted();
+      const message = Buffer.from(JSON.stringify({ operation, input }));
+      if (message.length > (this.options.maxCallBytes ?? Infinity)) throw inputTooLarge();
       const stream = new Stream(this.nextId, this);
       this.nextId = (this.nextId + 2) >>> 0;
 
@@ -106,7 +110,7 @@ export class Channel implements Wire {
 
       signal?.addEventListener("abort", onSignal);
       this.open.set(stream.id, { stream, abort, onReply, acceptsData: sink !== undefined });
-      this.write(stream.id, Kind.call, Buffer.from(JSON.stringify({ operation, input })));
+      this.write(stream.id, Kind.call, message);
       // The peer may answer without reading the whole body.
       if (body) this.sendBody(stream, body).catch((error) => replied || abort(error));
       else this.write(stream.id, Kind.end);
@@ -204,5 +208,5 @@ async function deliver(stream: Stream, sink: Sink): Promise<void> {
 }
 
 async function* bodyOf(stream: Stream): AsyncGenerator<Buffer> {
-  for (let frame = await stream.receive(); frame; frame = await stream.receive()) yield frame.bytes;
+  for (let frame = await stream.receive(true); frame; frame = await stream.receive(true)) yield frame.bytes;
 }

@@ -1,3 +1,5 @@
+import { BOUNDS, MIB } from "./bounds.js";
+
 /** Every error code, with its HTTP status and what to do about it. */
 export const ERRORS = {
   invalid_input: { status: 400, hint: "Correct the input and try again." },
@@ -16,6 +18,15 @@ export const ERRORS = {
   sandbox_busy: { status: 409, hint: "Close it there, or let the processes share a gateway." },
   sandbox_lost: { status: 503, hint: "Check whether the call took effect before you repeat it." },
   files_lost: { status: 410, hint: "Start over with destroy() or with hood.sandbox(name, { fresh: true })." },
+  process_not_found: { status: 404, hint: "List the sandbox's processes to see their ids." },
+  port_closed: { status: 502, hint: "Start the server in the sandbox first." },
+  unauthorized: { status: 401, hint: "Ask the operator for a token, which `fumehood token create` makes." },
+  forbidden: { status: 403, hint: "Ask the operator." },
+  not_found: { status: 404, hint: "The gateway describes its routes at /openapi.json." },
+  quota_exceeded: { status: 403, hint: "Destroy sandboxes that are no longer needed, or ask the operator for more." },
+  queue_full: { status: 429, hint: "Try again shortly." },
+  rate_limited: { status: 429, hint: "Try again shortly." },
+  gateway_unavailable: { status: 503, hint: "Check that `fumehood serve` is running, and its address." },
   engine_unavailable: {
     status: 503,
     hint: "Start Docker or correct DOCKER_HOST; `fumehood doctor` checks the set-up.",
@@ -28,6 +39,9 @@ export const ERRORS = {
 } as const satisfies Record<string, { status: number; hint: string }>;
 
 export type ErrorCode = keyof typeof ERRORS;
+
+/** How long to wait before repeating a call that was refused with a 429, or by a gateway that is restarting. */
+export const RETRY_AFTER_MS = 1000;
 
 /** An error as it travels in a channel or rests in the journal. */
 export interface SerializedError {
@@ -78,6 +92,15 @@ export class FumehoodError extends Error {
   toJSON(): SerializedError {
     return { code: this.code, reason: this.reason, hint: this.hint };
   }
+}
+
+export function inputTooLarge(): FumehoodError {
+  return new FumehoodError("too_large", `A call's input is limited to ${BOUNDS.inputBytes / MIB} MiB of JSON.`);
+}
+
+/** Whether a call ended only because its caller and the gateway lost each other. What it started goes on. */
+export function isDisconnect(error: unknown): boolean {
+  return FumehoodError.isInstance(error, "gateway_unavailable");
 }
 
 /** Another library's error as a sentence that can stand in one of ours. */

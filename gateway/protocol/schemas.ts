@@ -15,16 +15,30 @@ export const path = text(4096).min(1);
 
 /** Checks the length first: otherwise each of a million bad items would cost an issue object. */
 export const list = <Item extends z.ZodType>(item: Item, max: number): z.ZodType<z.output<Item>[], z.input<Item>[]> =>
-  z
-    .custom<z.input<Item>[]>((value) => Array.isArray(value) && value.length <= max, `Expected a list of up to ${max}`)
-    .pipe(z.array(item));
+  z.preprocess((value: z.input<Item>[], context) => {
+    if (value?.length > max) context.addIssue({ code: "too_big", origin: "array", maximum: max, inclusive: true });
+    return value;
+  }, z.array(item).max(max));
 
-export const environment = z.record(
-  z.string().regex(/^[A-Za-z_]\w*$/),
-  // Linux refuses to start a program with a longer variable.
-  text(100_000),
-  { error: (issue) => (issue.code === "invalid_key" ? "Use letters, digits and _ in a variable's name" : undefined) },
-);
+export const environment = z
+  .record(
+    z.string().regex(/^[A-Za-z_]\w*$/),
+    // Linux refuses to start a program with a longer variable.
+    text(100_000),
+    {
+      error: (issue) => (issue.code === "invalid_key" ? "Use letters, digits and _ in a variable's name" : undefined),
+    },
+  )
+  .refine(
+    (variables) => JSON.stringify(variables).length <= BOUNDS.environmentChars,
+    `The variables are limited to ${BOUNDS.environmentChars} characters in all`,
+  );
+
+/** What a caller chooses freely, and the gateway stores and compares: it must come back from storage as it went in. */
+export const label = text(1024)
+  .min(1)
+  .refine((value) => !/\p{Surrogate}/u.test(value), "Must be well-formed Unicode");
+export const tenant = z.string().regex(/^[A-Za-z0-9][\w.-]{0,63}$/, "Use up to 64 letters, digits, and . _ -");
 
 export const limits = z.strictObject({
   memoryMb: z.int().min(64),
@@ -42,6 +56,7 @@ export function withLimits(base: Limits, given: Partial<Limits> = {}): Limits {
 
 export const sandboxOptions = z.strictObject({
   image: text(512).min(1).optional(),
+  runtime: text(512).min(1).optional(),
   env: environment.optional(),
   limits: limits.partial().optional(),
   fresh: z.boolean().optional(),
@@ -58,6 +73,7 @@ export const sandboxInfo = z.object({
   /** Whether `setup` has succeeded on it. */
   prepared: z.boolean(),
   createdAt: z.number(),
+  lastUsedAt: z.number(),
 });
 export type SandboxInfo = z.output<typeof sandboxInfo>;
 
@@ -76,6 +92,20 @@ export const execResult = z.object({
   notice: z.string().max(2000).optional(),
 });
 export type ExecResult = z.output<typeof execResult>;
+
+export const terminalSize = z.strictObject({ columns: z.int().min(1).max(10_000), rows: z.int().min(1).max(10_000) });
+export type TerminalSize = z.output<typeof terminalSize>;
+
+export const processInfo = z.object({
+  id: z.string(),
+  command: z.string(),
+  terminal: z.boolean(),
+  startedAt: z.number(),
+  /** Null while it runs. */
+  ending: execResult.shape.ending.nullable(),
+  exitCode: execResult.shape.exitCode,
+});
+export type ProcessInfo = z.output<typeof processInfo>;
 
 export const fileInfo = z.object({
   path,
@@ -132,7 +162,9 @@ export type TreeChanges = z.output<typeof treeChanges>;
 export function parseInput<Schema extends z.ZodType>(schema: Schema, value: unknown, what: string): z.output<Schema> {
   const parsed = schema.safeParse(value);
   if (parsed.success) return parsed.data;
-  const { path: field, message } = parsed.error.issues[0] as z.core.$ZodIssue;
+  const { path: field, message, code } = parsed.error.issues[0] as z.core.$ZodIssue;
   const place = field.length > 0 ? ` at ${field.join(".").slice(0, 200)}` : "";
-  throw new FumehoodError("invalid_input", `Invalid ${what}${place}: ${message}.`);
+  // The message quotes unknown keys, which are the caller's and of any length.
+  const why = code === "unrecognized_keys" ? message.slice(0, 300) : message;
+  throw new FumehoodError("invalid_input", `Invalid ${what}${place}: ${why}.`);
 }

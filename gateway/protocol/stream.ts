@@ -3,8 +3,10 @@ import { Wakeup } from "./waiting.js";
 
 /** How many bytes a sender may be ahead of its receiver. */
 export const WINDOW_BYTES = 2 * 1024 * 1024;
+/** Covers all that can be lost in transit when a connection is cut: a window on each of two hops, and some to spare. */
+export const IN_TRANSIT_BYTES = 3 * WINDOW_BYTES;
 /** Charged on top of each frame's length, so that the window bounds the number of tiny frames too. */
-const FRAME_COST = 256;
+export const FRAME_COST = 256;
 
 const costOf = ({ bytes, partial }: Frame): number => bytes.length + (partial ? 0 : FRAME_COST);
 
@@ -40,11 +42,14 @@ export class Stream {
     }
   }
 
-  /** The next data frame, or undefined after the last. Asking for it grants credit for the one before. */
-  async receive(): Promise<Frame | undefined> {
+  /**
+   * The next data frame, or undefined after the last. Asking for it grants credit for the one before. With
+   * `keepIfWhole`, data that arrived to its end can be read even after a failure.
+   */
+  async receive(keepIfWhole = false): Promise<Frame | undefined> {
     if (this.consumed >= WINDOW_BYTES / 4 && !this.ended && !this.failure) this.grant();
     while (!this.failure && !this.ended && this.inbox.length === 0) await this.changed.next();
-    if (this.failure) throw this.failure.error;
+    if (this.failure && !(keepIfWhole && this.ended)) throw this.failure.error;
     const frame = this.inbox.shift();
     if (frame) this.consumed += costOf(frame);
     return frame;

@@ -1,13 +1,21 @@
 /** Lets any number of tasks sleep until something changes. Each checks its own condition when it wakes. */
 export class Wakeup {
-  private sleepers: Array<() => void> = [];
+  private readonly sleepers = new Set<() => void>();
 
-  next(): Promise<void> {
-    return new Promise((resolve) => this.sleepers.push(resolve));
+  next(atMostMs?: number): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.sleepers.delete(wake);
+        clearTimeout(timer);
+        resolve();
+      };
+      const timer = atMostMs === undefined ? undefined : setTimeout(wake, atMostMs);
+      this.sleepers.add(wake);
+    });
   }
 
   notify(): void {
-    for (const wake of this.sleepers.splice(0)) wake();
+    for (const wake of this.sleepers) wake();
   }
 }
 
@@ -19,6 +27,13 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
     if (signal.aborted) abort();
     else signal.addEventListener("abort", abort);
     work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
+/** Like `abortable`, but the signal ends the wait quietly. A sink that is stuck must not hold up a cancelled command. */
+export async function unlessAborted(work: unknown, signal: AbortSignal | undefined): Promise<void> {
+  await abortable(Promise.resolve(work), signal).catch((error) => {
+    if (!signal?.aborted) throw error;
   });
 }
 

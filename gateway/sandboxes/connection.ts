@@ -6,7 +6,8 @@ import type { Body } from "../protocol/bytes.js";
 import { type CallOptions, Channel, type Sink } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 import { type Hello, HelloCodec, PROTOCOL_VERSION } from "../protocol/hello.js";
-import { type ExecutorOperationName, executorOperations, type Output, type Parsed } from "../protocol/operations.js";
+import { executorOperations } from "../protocol/operations/executor.js";
+import type { ExecutorOperationName, Output, Parsed } from "../protocol/operations.js";
 import { serializedError } from "../protocol/schemas.js";
 
 export interface ConnectionCall extends CallOptions {
@@ -22,6 +23,8 @@ interface Clock {
 const SILENCE_MS = 10_000;
 const DEFAULT_DEADLINE_MS = 60_000;
 const STDERR_CHARS = 1000;
+/** Callers act on these, by trying again or by starting over, so a box must not be able to claim one. */
+const NOT_FROM_A_BOX = /^(gateway_unavailable|queue_full|rate_limited|unauthorized|sandbox_not_found)$/;
 
 /** One attach to an executor. It trusts nothing that comes back: a bad or late reply closes it. */
 export class Connection {
@@ -63,7 +66,7 @@ export class Connection {
       onStderr: (bytes) => {
         this.stderr = (this.stderr + bytes.toString()).slice(-STDERR_CHARS);
       },
-      onEnd: () => this.close("the connection to it ended", true),
+      onEnd: () => this.close("the connection to it ended", { cut: true }),
     });
     if (this.closed) this.input.destroy();
   }
@@ -101,7 +104,7 @@ export class Connection {
       const reply = await (this.channel as Channel).call(operation, input, {
         signal,
         // A command's time runs on while it waits for input.
-        body: body && operation !== "job.start" && Symbol.asyncIterator in body ? untimedBody(body, clock) : body,
+        body: body && !operation.startsWith("job.") && Symbol.asyncIterator in body ? untimedBody(body, clock) : body,
         sink: sink && untimedSink(sink, clock),
       });
       if (reply.error === undefined) {
@@ -109,7 +112,7 @@ export class Connection {
         if (output.success) return output.data as Output<Name>;
       } else {
         const error = serializedError.safeParse(reply.error);
-        if (error.success) throw FumehoodError.revive(error.data);
+        if (error.success && !NOT_FROM_A_BOX.test(error.data.code)) throw FumehoodError.revive(error.data);
       }
       throw this.close("it sent a reply that is not valid");
     } finally {
@@ -129,8 +132,7 @@ export class Connection {
   }
 
   /** Returns the error with which the open calls fail. */
-  close(why: string, cut = false): FumehoodError {
-    const error = new FumehoodError("sandbox_lost", `The sandbox's container was lost during the call: ${why}.`);
+  close(why: string, { cut = false, error = lostDuringCall(why) } = {}): FumehoodError {
     if (this.closed) return error;
     this.closed = true;
     this.onClose(why, cut);
@@ -139,6 +141,10 @@ export class Connection {
     this.input?.destroy();
     return error;
   }
+}
+
+function lostDuringCall(why: string): FumehoodError {
+  return new FumehoodError("sandbox_lost", `The sandbox's container was lost during the call: ${why}.`);
 }
 
 async function* untimedBody(body: Body, clock: Clock): AsyncGenerator<Uint8Array> {

@@ -125,9 +125,9 @@ export class Container {
   }
 
   /** Ends the calls in flight. The container itself is the caller's to deal with. */
-  detach(why: string): void {
+  detach(why: string, error?: FumehoodError): void {
     this.lost ??= why;
-    this.connection?.close(why);
+    this.connection?.close(why, { error });
   }
 
   private async ping(): Promise<void> {

@@ -1,58 +1,44 @@
 import { setMaxListeners } from "node:events";
-import type { CallOptions, Sink } from "../protocol/channel.js";
+import { z } from "zod";
 import { FumehoodError } from "../protocol/errors.js";
+import type { Operation } from "../protocol/operations/operation.js";
 import {
-  type BoxOperationName,
   type DispatchOptions,
   type Input,
-  type Operation,
   type OperationName,
   type Output,
   operations,
-  type Parsed,
 } from "../protocol/operations.js";
-import { TMP } from "../protocol/paths.js";
-import { parseInput, type SandboxInfo } from "../protocol/schemas.js";
-import type { BaselineTable } from "../storage/baseline-table.js";
-import { exec } from "./exec.js";
-import { type Attempt, unjournalled } from "./journal.js";
-import { sandboxNotFound } from "./leases.js";
+import { label, parseInput } from "../protocol/schemas.js";
+import { AuditedCall } from "./audit.js";
+import { boxHandlers } from "./handlers/box.js";
+import type { GlobalCall, Handlers, SandboxCall } from "./handlers/call.js";
+import { exec } from "./handlers/exec.js";
+import { processHandlers } from "./handlers/processes.js";
+import { sandboxHandlers } from "./handlers/sandboxes.js";
+import { upkeepHandlers } from "./handlers/upkeep.js";
+import { type Attempt, attemptId, UNJOURNALLED } from "./journal.js";
 import type { LiveSandbox } from "./live-sandbox.js";
-import type { Principal, Registry } from "./registry.js";
+import { authorise, type Principal } from "./principal.js";
+import type { Registry } from "./registry.js";
 
-/** Operations whose time grows with the amount of data. The others have the connection's default deadline. */
-const BULK = /^(tree\.|files\.(read|write|writeMany|remove)$)/;
-const BULK_DEADLINE_MS = 30 * 60_000;
+/** Longer than any client tries to reconnect, and than any transfer may take. */
+const TRANSIENT_KEY_MS = 2 * 60 * 60_000;
+const addressing = z.object({ sandbox: label.optional(), user: label.optional(), key: label.optional() });
 
-interface Call extends CallOptions {
-  sandbox: LiveSandbox;
-  /** Runs the call through the journal, if it has a key and changes something. */
-  record<T>(run: (attempt: Attempt) => Promise<T>): Promise<T>;
-}
-
-type OwnName = Exclude<OperationName, BoxOperationName | "sandbox.open">;
-type OwnHandlers = { [Name in OwnName]: (input: Parsed<Name>, call: Call) => Promise<Output<Name>> };
-
-/** The one path that every call takes: validate, authorise, lease, journal, handle. */
+/** The one path that every call takes: validate, authorise, lease, journal, handle, audit. */
 export class Dispatcher {
   private readonly inFlight = new Set<Promise<unknown>>();
+  private readonly handlers: Partial<Handlers>;
   private closed?: FumehoodError;
-
-  private readonly own: OwnHandlers = {
-    exec: ({ timeoutMs = this.registry.services.settings.commandTimeoutMs, ...command }, call) =>
-      exec(call.sandbox, { ...command, timeoutMs }, call, call.record),
-    "sandbox.info": (_, { sandbox }) => this.describe(sandbox),
-    "sandbox.markPrepared": (_, { sandbox }) => sandbox.change({ prepared: 1 }).then(() => ({})),
-    "sandbox.destroy": (_, { sandbox }) => sandbox.destroy().then(() => ({})),
-    "baseline.get": async ({ origin }, { sandbox }) => ({ entries: await this.baselines.get(sandbox.row.id, origin) }),
-    "baseline.set": ({ origin, entries }, { sandbox }) =>
-      this.baselines.set(sandbox.row.id, origin, entries).then(() => ({})),
-  };
 
   constructor(
     private readonly registry: Registry,
-    private readonly baselines: BaselineTable,
-  ) {}
+    /** For the operations that only a server has. */
+    more: Partial<Handlers> = {},
+  ) {
+    this.handlers = { ...sandboxHandlers, exec, ...processHandlers, ...boxHandlers, ...upkeepHandlers, ...more };
+  }
 
   dispatch<Name extends OperationName>(
     principal: Principal,
@@ -60,78 +46,94 @@ export class Dispatcher {
     input: Input<Name>,
     options: DispatchOptions = {},
   ): Promise<Output<Name>> {
-    const result = this.handle(principal, operation, input, options);
+    const result = this.audited(principal, operation, input, options);
     const leave = (): boolean => this.inFlight.delete(settled);
     const settled: Promise<unknown> = result.then(leave, leave);
     this.inFlight.add(settled);
     return result as Promise<Output<Name>>;
   }
 
-  /** Refuses new calls, and ends those in flight by stopping their containers. */
-  async close(): Promise<void> {
-    this.closed = new FumehoodError("closed", "Fumehood has been closed.");
-    await this.registry.close(this.closed);
+  /** Refuses new calls, and ends those in flight by stopping their containers or by leaving them. */
+  async close(reason: FumehoodError, containers: "close" | "leave"): Promise<void> {
+    this.closed = reason;
+    await this.registry.close(reason, containers);
     await Promise.all(this.inFlight);
   }
 
-  private async handle(
-    principal: Principal,
+  private async audited(
+    caller: Principal,
     name: OperationName,
     given: unknown,
     options: DispatchOptions,
   ): Promise<unknown> {
     if (this.closed) throw this.closed;
-    const operation: Operation = operations[name];
-    const input = parseInput(operation.input, given, `input for ${name}`);
-    if (name === "sandbox.open") return this.describe(await this.registry.open(principal, input));
-
-    const sandbox = await this.registry.get(principal, options.sandbox);
-    const { key, signal } = options;
-    // One signal often covers many calls at once, which Node would warn of as a leak.
-    if (signal) setMaxListeners(0, signal);
-    const record: Call["record"] = (run) =>
-      key !== undefined && operation.changes
-        ? this.registry.services.journal.once({ sandboxId: sandbox.row.id, key, request: [name, input], signal }, run)
-        : run(unjournalled());
-    const call = { ...options, sandbox, record };
-    if (name in this.own) return this.own[name as OwnName](input as never, call);
-    return this.passToBox(name as BoxOperationName, input, call, !operation.changes);
-  }
-
-  private async passToBox(name: BoxOperationName, input: object, call: Call, repeatable: boolean): Promise<unknown> {
-    const { sandbox, body, signal } = call;
-    const sink: Sink | undefined =
-      call.sink &&
-      ((bytes, side) => {
-        repeatable = false;
-        return call.sink?.(bytes, side);
-      });
-    const deadlineMs = BULK.test(name) ? BULK_DEADLINE_MS : undefined;
+    const { changes, unaudited }: Operation = operations[name];
+    const audit = changes && !unaudited ? new AuditedCall(this.registry.services.audit, caller, name) : undefined;
+    let output: unknown;
     try {
-      return await call.record((attempt) =>
-        sandbox.use(signal, async (container) => {
-          if (await attempt.begin()) return container.call(name, input as never, { body, sink, signal, deadlineMs });
-          throw new FumehoodError("sandbox_lost", "An earlier try of this call was cut off, so it was not run again.");
-        }),
-      );
+      output = await this.handle(caller, name, given, options, audit);
     } catch (error) {
-      if (!FumehoodError.isInstance(error)) throw error;
-      if (error.code === "sandbox_lost" && repeatable) return this.passToBox(name, input, call, false);
-      const missingFromTmp = error.code === "file_not_found" && error.reason.startsWith(`'${TMP}/`);
-      if (error.code !== "sandbox_lost" && !missingFromTmp) throw error;
-      // The loss explains this failure, so now is the time to tell of it.
-      await sandbox.settled();
-      const loss = await sandbox.takeNotice();
-      throw loss ? new FumehoodError(error.code, `${error.reason} ${loss}`, { hint: error.hint }) : error;
+      await audit?.failed(error, options.signal);
+      throw error;
     }
+    await audit?.succeeded(output);
+    return output;
   }
 
-  private async describe(sandbox: LiveSandbox): Promise<SandboxInfo> {
-    const { table, settings } = this.registry.services;
-    const row = await table.get(sandbox.row.id);
-    if (!row) throw sandboxNotFound();
-    const { id, name, containerId, createdAt, spec } = row;
-    const image = spec.image ?? settings.image;
-    return { id, name, containerId, image, limits: spec.limits, prepared: row.prepared === 1, createdAt };
+  private async handle(
+    caller: Principal,
+    name: OperationName,
+    given: unknown,
+    options: DispatchOptions,
+    audit: AuditedCall | undefined,
+  ): Promise<unknown> {
+    const operation: Operation = operations[name];
+    const { user, sandbox: idOrName } = parseInput(addressing, options, "call");
+    const principal = authorise(caller, operation, user);
+    if (audit) audit.principal = principal;
+    const input = parseInput(operation.input, given, `input for ${name}`);
+    if (audit) audit.input = input;
+    const handler = this.handlers[name] as ((input: unknown, call: GlobalCall) => Promise<unknown>) | undefined;
+    if (!handler) throw new FumehoodError("invalid_input", `Only a gateway has ${name}.`, { hint: "Connect to one." });
+    // One signal often covers many calls at once, which Node would warn of as a leak.
+    if (options.signal) setMaxListeners(0, options.signal);
+
+    const call = { ...options, principal, registry: this.registry };
+    if (operation.global) return handler(input, call);
+    const sandbox = await this.registry.get(principal, idOrName);
+    if (audit) audit.sandbox = sandbox.row;
+    return handler(input, { ...call, ...this.recording(sandbox, name, input, options, audit) });
+  }
+
+  private recording(
+    sandbox: LiveSandbox,
+    name: OperationName,
+    input: { timeoutMs?: number },
+    { key, transient, signal }: DispatchOptions,
+    audit: AuditedCall | undefined,
+  ): Pick<SandboxCall, "sandbox" | "id" | "record"> {
+    const { journal, settings } = this.registry.services;
+    const { changes, duplex }: Operation = operations[name];
+    const isKeyed = key !== undefined && changes && !duplex;
+    const sandboxId = sandbox.row.id;
+    const id = changes ? attemptId(sandboxId, isKeyed ? key : undefined) : "";
+
+    const record: SandboxCall["record"] = (run, job = id) => {
+      if (audit) audit.mayDoNothing = true;
+      const audited = (attempt: Attempt): ReturnType<typeof run> =>
+        run({
+          ...attempt,
+          async begin() {
+            const isFirst = await attempt.begin();
+            await audit?.begin(job, isFirst);
+            return isFirst;
+          },
+        });
+      if (!isKeyed) return audited(UNJOURNALLED);
+      const runsMs = input.timeoutMs ?? settings.commandTimeoutMs;
+      const keepMs = Math.ceil(runsMs + (transient ? TRANSIENT_KEY_MS : settings.journalRetentionMs));
+      return journal.once({ sandboxId, id, request: [name, input], keepMs, signal }, audited);
+    };
+    return { sandbox, id, record };
   }
 }

@@ -1,5 +1,6 @@
 import { MIB } from "../protocol/bounds.js";
-import { type LiveSandbox, NOBODY } from "./live-sandbox.js";
+import type { LiveSandbox } from "./live-sandbox.js";
+import { NOBODY } from "./principal.js";
 import type { Registry } from "./registry.js";
 import { sweep } from "./sweep.js";
 
@@ -17,7 +18,7 @@ const isIdle = (sandbox: LiveSandbox): boolean =>
 /** Whatever fails here is tried again on a later tick, and callers meet the cause in their own calls. */
 const ignore = (): void => {};
 
-/** All that happens with no call to cause it: heartbeats, lease renewal, idle release, sweeps and the disk's floor. */
+/** All that happens with no call to cause it: heartbeats, lease renewal, idle release, sweeps, expiry and the disk's floor. */
 export class Housekeeping {
   private ticker?: NodeJS.Timeout;
   private sweeper?: NodeJS.Timeout;
@@ -29,13 +30,8 @@ export class Housekeeping {
   async start(): Promise<void> {
     this.ticker = setInterval(() => void this.tick(), TICK_MS).unref();
     await sweep(this.registry);
-    this.sweeper = setInterval(() => {
-      this.sweeping ??= sweep(this.registry)
-        .catch(ignore)
-        .finally(() => {
-          this.sweeping = undefined;
-        });
-    }, SWEEP_EVERY_MS).unref();
+    this.sweeper = setInterval(() => this.tidySoon(), SWEEP_EVERY_MS).unref();
+    this.sweeping = this.inBackground(this.expire());
     this.registry.pool.maintain();
   }
 
@@ -49,16 +45,51 @@ export class Housekeeping {
     clearInterval(this.ticker);
   }
 
-  /** Frees a slot for each waiter: from the pool first, then from whichever sandbox has been idle longest. */
+  /** Frees a slot for each waiter. A tenant that is at its quota can only have one of its own. */
   makeRoom(): void {
-    const { waiting } = this.registry.services.admission;
-    if (waiting === 0) return;
+    const { admission } = this.registry.services;
+    if (admission.waiting === 0) return;
     const all = [...this.registry.live.values()];
-    const idle = all
+    const { shared, byTenant } = admission.shortage();
+    for (const [tenant, needed] of byTenant) {
+      this.releaseIdle(
+        all.filter(({ row }) => row.tenant === tenant),
+        needed,
+      );
+    }
+    this.releaseIdle(all, shared);
+  }
+
+  /** From the pool first, and then whichever has been idle longest. */
+  private releaseIdle(sandboxes: LiveSandbox[], needed: number): void {
+    const idle = sandboxes
       .filter((sandbox) => isIdle(sandbox) && (isPooled(sandbox) || Date.now() - sandbox.idleSince > MIN_IDLE_MS))
       .sort((a, b) => Number(isPooled(b)) - Number(isPooled(a)) || a.idleSince - b.idleSince);
-    const needed = Math.max(0, waiting - all.filter((sandbox) => sandbox.stopping).length);
-    for (const sandbox of idle.slice(0, needed)) sandbox.release("to make room for others").catch(ignore);
+    const more = Math.max(0, needed - sandboxes.filter((sandbox) => sandbox.stopping).length);
+    for (const sandbox of idle.slice(0, more)) sandbox.release("to make room for others").catch(ignore);
+  }
+
+  private tidySoon(): void {
+    const tidy = async (): Promise<void> => {
+      await Promise.all([...this.registry.live.values()].map((sandbox) => isPooled(sandbox) || sandbox.collect()));
+      await this.expire();
+      await sweep(this.registry);
+    };
+    this.sweeping ??= this.inBackground(tidy());
+  }
+
+  private inBackground(work: Promise<void>): Promise<void> {
+    return work
+      .catch((error) => this.registry.services.observer.backgroundFailure(error))
+      .finally(() => {
+        this.sweeping = undefined;
+      });
+  }
+
+  private async expire(): Promise<void> {
+    const { journal, audit, settings } = this.registry.services;
+    await journal.expire();
+    await audit.expire(Date.now() - settings.auditRetentionMs);
   }
 
   private async tick(): Promise<void> {

@@ -6,8 +6,8 @@ import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
 
 const LEASE_MS = 15_000;
 const RENEW_AFTER_MS = LEASE_MS / 3;
-/** A holder that cannot be shown dead may only be asleep, so its unnamed sandboxes are kept for this long. */
-const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
+/** A holder or a client that cannot be shown dead may only be asleep, so its unnamed sandboxes are kept this long. */
+export const ABANDONED_AFTER_MS = 24 * 60 * 60 * 1000;
 
 /** Process ids mean something only within this. */
 const MACHINE = `${hostname()} ${existsSync("/proc/self/ns/pid") ? readlinkSync("/proc/self/ns/pid") : ""}`;

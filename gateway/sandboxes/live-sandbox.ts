@@ -1,28 +1,15 @@
-import type { Engine } from "../engine/engine.js";
 import { FumehoodError } from "../protocol/errors.js";
 import type { Output } from "../protocol/operations.js";
 import { abortable } from "../protocol/waiting.js";
-import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
-import type { Admission, Slot } from "./admission.js";
+import type { SandboxRow } from "../storage/sandbox-table.js";
+import type { Slot } from "./admission.js";
 import { Container } from "./container.js";
-import type { Journal } from "./journal.js";
 import { containerKey, containerSpec } from "./launch.js";
-import { type Leases, sandboxNotFound } from "./leases.js";
+import { sandboxNotFound } from "./leases.js";
 import { lostNotice, stoppedNotice } from "./notices.js";
-import type { Settings } from "./settings.js";
-
-/** The identity of pooled sandboxes, and of those being destroyed. No caller has it. */
-export const NOBODY = { tenant: "", owner: "", name: null };
-
-export interface Services {
-  settings: Settings;
-  engine: Engine;
-  table: SandboxTable;
-  journal: Journal;
-  leases: Leases;
-  admission: Admission;
-  onIdle(): void;
-}
+import { isTransient, NOBODY } from "./principal.js";
+import type { Services } from "./services.js";
+import { collectResults, recordLoss } from "./unclaimed.js";
 
 const nextTurnOfEventLoop = (): Promise<void> => new Promise(setImmediate);
 
@@ -87,7 +74,8 @@ export class LiveSandbox {
   }
 
   /** Gives a pooled sandbox its identity. False if the name is taken. */
-  async claim(changes: Partial<SandboxRow>): Promise<boolean> {
+  async claim(changes: Partial<SandboxRow> & { tenant: string }): Promise<boolean> {
+    this.slot?.chargeTo(changes.tenant);
     const row = await this.services.table.update(this.row, { ...changes, notice: null });
     if (row) this.row = row;
     this.idleSince = Date.now();
@@ -103,6 +91,11 @@ export class LiveSandbox {
     return notice;
   }
 
+  /** Records the results that no call is waiting for. Returns the container's status, if it has one. */
+  async collect(): Promise<Output<"status"> | undefined> {
+    return this.container && collectResults(this.row.id, this.container, this.services);
+  }
+
   /** Resolves when the changes of state that are under way have ended. */
   async settled(): Promise<void> {
     await this.lastTurn;
@@ -113,7 +106,7 @@ export class LiveSandbox {
     return this.inTurn(async () => {
       await this.hold();
       if (this.container || !this.row.containerId) return;
-      if (this.services.admission.room > 0) await this.withSlot(undefined, () => this.adopt());
+      if (this.services.admission.hasRoomFor(this.row.tenant)) await this.withSlot(undefined, () => this.adopt());
       else await this.removeContainer(stoppedNotice("to make room for others"));
     });
   }
@@ -122,18 +115,30 @@ export class LiveSandbox {
   release(why: string): Promise<void> {
     this.stopping = true;
     return this.inTurn(async () => {
-      const status = await this.container?.status();
+      const status = await this.collect();
       if (this.callers === 0 && !status?.runningJobs) await this.stop(why, status);
       this.idleSince = Date.now();
     }).finally(() => {
       this.stopping = false;
+      // If it had to stay, another may be able to make room.
+      this.services.onIdle();
     });
   }
 
   /** For good, as Fumehood closes. The files stay. */
   close(reason: FumehoodError): Promise<void> {
     this.ended ??= reason;
-    return this.inTurn(async () => this.stop("when Fumehood closed", await this.container?.status()));
+    return this.inTurn(async () => this.stop("when Fumehood closed", await this.collect()));
+  }
+
+  /** Lets go of the container and leaves it running, for the next gateway to adopt. */
+  leave(reason: FumehoodError): Promise<void> {
+    this.ended ??= reason;
+    return this.inTurn(async () => {
+      // Its answer shows that all that was sent has arrived.
+      await this.container?.status();
+      this.surrender(reason);
+    });
   }
 
   destroy(): Promise<void> {
@@ -152,8 +157,9 @@ export class LiveSandbox {
         this.container?.detach("the sandbox was destroyed");
         await this.removeContainer(null);
         for (const { id } of await engine.list(this.row.id)) await engine.remove(id);
-        await Promise.all([this.row.workspaceVolume, this.row.homeVolume].map((id) => engine.removeVolume(id)));
-        await table.delete(this.row.id);
+        const volumes = [this.row.workspaceVolume, this.row.homeVolume];
+        const removed = await Promise.all(volumes.map((id) => engine.removeVolume(id)));
+        if (!removed.includes(false)) await table.delete(this.row.id);
       } finally {
         await leases.release(this.row);
       }
@@ -161,8 +167,8 @@ export class LiveSandbox {
   }
 
   /** Another process has the lease now, and with it the container. */
-  surrender(): void {
-    this.container?.detach("another process took the sandbox over");
+  surrender(reason?: FumehoodError): void {
+    this.container?.detach("another process took the sandbox over", reason);
     this.container = undefined;
     this.freeSlot();
   }
@@ -171,11 +177,11 @@ export class LiveSandbox {
     return this.row.containerSpec !== containerKey(this.row.spec, this.services.settings);
   }
 
-  /** Changes of state happen one at a time. A named sandbox keeps its lease only while it has a container. */
+  /** Changes of state happen one at a time. Unless it is transient, it keeps its lease only while it has a container. */
   private inTurn(change: () => Promise<void>): Promise<void> {
     this.turns++;
     const done = this.lastTurn.then(change).finally(async () => {
-      if (--this.turns === 0 && !this.container && this.row.name !== null) await this.services.leases.release(this.row);
+      if (--this.turns === 0 && !this.container && !isTransient(this.row)) await this.services.leases.release(this.row);
     });
     this.lastTurn = done.catch(() => {});
     return done;
@@ -212,7 +218,10 @@ export class LiveSandbox {
   private async withSlot(signal: AbortSignal | undefined, getContainer: () => Promise<void>): Promise<void> {
     const { admission } = this.services;
     if (this.row.tenant === NOBODY.tenant && admission.room === 0) throw new Error("The pool never waits for a slot.");
-    this.slot = await admission.acquire(AbortSignal.any([this.interrupted.signal, ...(signal ? [signal] : [])]));
+    const stopWaiting = AbortSignal.any([this.interrupted.signal, ...(signal ? [signal] : [])]);
+    this.slot = await admission.acquire(this.row.tenant, stopWaiting);
+    // It may have been taken from the pool meanwhile.
+    this.slot.chargeTo(this.row.tenant);
     try {
       await getContainer();
     } finally {
@@ -254,22 +263,25 @@ export class LiveSandbox {
   }
 
   private async removeLost(container: Container): Promise<void> {
-    if (this.container === container) await this.removeContainer(lostNotice(container.lost as string));
+    if (this.container !== container) return;
+    this.services.observer.containerLost(this.row, container.lost as string);
+    await this.removeContainer(lostNotice(container.lost as string));
   }
 
   /** An outdated container goes once it has finished its jobs and handed over their results. */
   private async stopIfDone(): Promise<void> {
-    const status = await this.container?.status();
-    const hasResults = await this.services.journal.awaitsAny(this.row.id, status?.finishedJobs ?? []);
-    if (!hasResults && !status?.runningJobs && this.users === 0)
-      await this.stop("because its image or limits changed", status);
+    const before = await this.container?.status();
+    if (before?.runningJobs || (await this.services.journal.awaitsAny(this.row.id, before?.finishedJobs ?? []))) return;
+    const status = await this.collect();
+    if (!status?.runningJobs && this.users === 0) await this.stop("because its image or limits changed", status);
   }
 
   /** The caller is told only if that costs something. Without a status, it may have. */
   private async stop(why: string, status: Output<"status"> | undefined): Promise<void> {
-    if (!this.container) return;
+    const { container } = this;
+    if (!container) return;
     const harmless = status && status.runningJobs === 0 && !status.hasProcessesOrTmpFiles;
-    this.container.detach(`it was stopped ${why}`);
+    container.detach(`it was stopped ${why}`);
     await this.removeContainer(harmless ? this.row.notice : stoppedNotice(why));
   }
 
@@ -277,6 +289,7 @@ export class LiveSandbox {
     this.container = undefined;
     try {
       await this.save({ containerId: null, containerSpec: null, notice });
+      if (containerId) await recordLoss(this.row.id, this.services);
       // If this fails, the executor exits by itself for want of a gateway, or a later sweep removes it.
       if (containerId) await this.services.engine.remove(containerId).catch(() => {});
     } finally {

@@ -1,6 +1,7 @@
 import type { Spec } from "../storage/sandbox-table.js";
 import { containerKey } from "./launch.js";
-import type { LiveSandbox, Services } from "./live-sandbox.js";
+import type { LiveSandbox } from "./live-sandbox.js";
+import type { Services } from "./services.js";
 
 /** Starting a replacement competes for the processor, so it waits until the taker's first call is likely over. */
 const REFILL_DELAY_MS = 50;
@@ -95,7 +96,8 @@ export class Pool {
   /** A failure here harms nobody: whoever next needs a container meets the same error, and is told. */
   private inBackground(task: Promise<void>): void {
     const tracked: Promise<void> = task
-      .catch(() => {
+      .catch((error) => {
+        this.services.observer.backgroundFailure(error);
         this.notBefore = Date.now() + RETRY_AFTER_FAILURE_MS;
       })
       .finally(() => this.work.delete(tracked));

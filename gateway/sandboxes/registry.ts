@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import PQueue from "p-queue";
 import type { FumehoodError } from "../protocol/errors.js";
 import type { Parsed } from "../protocol/operations.js";
 import { withLimits } from "../protocol/schemas.js";
@@ -7,14 +8,11 @@ import { Admission } from "./admission.js";
 import { Housekeeping } from "./housekeeping.js";
 import { volumesOf } from "./launch.js";
 import { Leases, sandboxNotFound } from "./leases.js";
-import { LiveSandbox, NOBODY, type Services } from "./live-sandbox.js";
+import { LiveSandbox } from "./live-sandbox.js";
+import { refuseAboveLimits, refuseIfDiskIsFull, refuseOverQuota, refuseUnlisted } from "./policy.js";
 import { Pool } from "./pool.js";
-
-/** Who is calling. A sandbox belongs to one owner within one tenant. */
-export interface Principal {
-  tenant: string;
-  owner: string;
-}
+import { isTransient, NOBODY, type Principal } from "./principal.js";
+import type { Services } from "./services.js";
 
 /** Finds, creates and ends this instance's sandboxes. */
 export class Registry {
@@ -23,11 +21,13 @@ export class Registry {
   /** Those that this process is using, or has lately used. */
   readonly live = new Map<string, LiveSandbox>();
   private readonly housekeeping = new Housekeeping(this);
+  /** One at a time, so that no two both take a quota's last place. */
+  private readonly creations = new PQueue({ concurrency: 1 });
 
-  constructor(parts: Pick<Services, "settings" | "engine" | "table" | "journal">) {
+  constructor(parts: Omit<Services, "leases" | "admission" | "onIdle">) {
     const makeRoom = (): void => this.housekeeping.makeRoom();
     const leases = new Leases(parts.table, (id) => this.live.get(id)?.surrender());
-    const admission = new Admission(parts.settings.maxContainers, makeRoom);
+    const admission = new Admission(parts.settings, makeRoom);
     this.services = { ...parts, leases, admission, onIdle: makeRoom };
     this.pool = new Pool(this.services, async (spec) => (await this.insert(NOBODY, spec)) as LiveSandbox);
   }
@@ -36,16 +36,21 @@ export class Registry {
     return this.housekeeping.start();
   }
 
-  async open(principal: Principal, { name, fresh, image, env, limits }: Parsed<"sandbox.open">): Promise<LiveSandbox> {
-    const identity = { ...principal, name: name ?? null };
+  async open({ tenant, owner, session }: Principal, options: Parsed<"sandbox.open">): Promise<LiveSandbox> {
+    const { name = null, fresh, image, runtime, env, limits } = options;
+    refuseUnlisted(options, this.services.settings);
+    refuseAboveLimits(limits, this.services.settings);
+    const identity = { tenant, owner, name, session: name ? null : (session ?? null) };
     const withOptions = (base: Spec): Spec => ({
       image: image ?? base.image,
+      runtime: runtime ?? base.runtime,
       limits: withLimits(base.limits, limits),
       env: env ?? base.env,
     });
     // Another caller may take the name between the look and the creation. The next round then finds it.
     for (let round = 0; ; round++) {
       const row = name ? await this.services.table.find(identity) : undefined;
+      if (!row || fresh) await refuseIfDiskIsFull(this.services);
       if (row && fresh && round === 0) await this.track(row).destroy();
       else if (row) {
         const sandbox = this.track(row);
@@ -53,16 +58,26 @@ export class Registry {
         if (JSON.stringify(spec) !== JSON.stringify(row.spec)) await sandbox.change({ spec });
         return sandbox;
       }
-      const created = await this.create(identity, withOptions({ limits: this.services.settings.limits, env: {} }));
+      const spec = withOptions({ limits: this.services.settings.limits, env: {} });
+      const created = await this.creations.add(() => this.create(identity, spec));
       if (created) return created;
     }
   }
 
   /** Another's sandbox is not found, just as one that does not exist. */
-  async get({ tenant, owner }: Principal, id = ""): Promise<LiveSandbox> {
-    const row = this.live.get(id)?.row ?? (await this.services.table.get(id));
-    if (row?.tenant !== tenant || row.owner !== owner) throw sandboxNotFound();
+  async get({ tenant, owner }: Principal, idOrName = ""): Promise<LiveSandbox> {
+    const { table } = this.services;
+    const byId = this.live.get(idOrName)?.row ?? (await table.get(idOrName));
+    const isOwn = byId?.tenant === tenant && byId.owner === owner;
+    const row = isOwn ? byId : await table.find({ tenant, owner, name: idOrName });
+    if (!row) throw sandboxNotFound();
     return this.track(row);
+  }
+
+  lastUsedAt(row: SandboxRow): number {
+    const sandbox = this.live.get(row.id);
+    if (sandbox?.callers) return Date.now();
+    return sandbox && this.services.leases.holds(row.id) ? sandbox.idleSince : Math.min(row.leaseExpiresAt, Date.now());
   }
 
   track(row: SandboxRow): LiveSandbox {
@@ -71,21 +86,26 @@ export class Registry {
     return sandbox;
   }
 
-  /** Destroys the unnamed sandboxes and stops the named ones. What the engine fails to remove, the next sweep does. */
-  async close(reason: FumehoodError): Promise<void> {
+  /**
+   * Destroys the transient sandboxes. The others lose their containers, or leave them running for the next gateway.
+   * What the engine fails to remove, the next sweep does.
+   */
+  async close(reason: FumehoodError, containers: "close" | "leave"): Promise<void> {
     const { admission, leases } = this.services;
     admission.close(reason);
     await Promise.all([this.housekeeping.stopSweeping(), this.pool.close()]);
     await Promise.allSettled(
       [...this.live.values()].map((sandbox) =>
-        sandbox.row.name === null && leases.holds(sandbox.row.id) ? sandbox.destroy() : sandbox.close(reason),
+        isTransient(sandbox.row) && leases.holds(sandbox.row.id) ? sandbox.destroy() : sandbox[containers](reason),
       ),
     );
     this.housekeeping.stop();
   }
 
   private async create(identity: Identity, spec: Spec): Promise<LiveSandbox | undefined> {
-    const pooled = this.pool.take(spec);
+    if (identity.name && (await this.services.table.find(identity))) return undefined;
+    await refuseOverQuota(identity.tenant, this.services);
+    const pooled = this.services.admission.isUnderQuota(identity.tenant) ? this.pool.take(spec) : undefined;
     if (!pooled) return this.insert(identity, spec);
     if (await pooled.claim({ ...identity, spec, createdAt: Date.now() })) return pooled;
     this.pool.discard(pooled);
@@ -95,8 +115,8 @@ export class Registry {
     const { table, leases } = this.services;
     const id = randomBytes(12).toString("hex");
     const fields = { id, ...identity, spec, ...volumesOf(id), createdAt: Date.now() };
-    // An unnamed sandbox lives only as long as its process, which the lease stands for.
-    const row = await (identity.name === null
+    // The lease stands for the life of this process.
+    const row = await (isTransient(identity)
       ? leases.insertHeld(fields)
       : table.insert({ ...fields, leaseEpoch: 0, leaseExpiresAt: Date.now() }));
     return row && this.track(row);

@@ -1,8 +1,26 @@
 import type { Limits } from "../protocol/schemas.js";
 
+/** What one tenant may have at a time. */
+export interface Quota {
+  containers: number;
+  sandboxes: number;
+  /** Sandboxes that wait for a container. */
+  queue: number;
+}
+
+/** What a gateway's operator permits. The owner of an embedded Fumehood has no need of one. */
+export interface Policy {
+  maxLimits: Limits;
+  images: string[];
+  runtimes: string[];
+  quotaOf(tenant: string): Quota;
+}
+
 /** The resolved options of `Fumehood.open()`, where config.ts describes them. */
 export interface Settings {
+  dataDir: string;
   image: string;
+  runtime?: string;
   limits: Limits;
   pool: { size: number };
   maxContainers: number;
@@ -10,5 +28,8 @@ export interface Settings {
   idleTimeoutMs: number;
   orphanTimeoutMs: number;
   retentionMs?: number;
+  journalRetentionMs: number;
+  auditRetentionMs: number;
   minFreeDiskMb: number;
+  policy?: Policy;
 }

@@ -1,10 +1,11 @@
-import { volumesOf } from "./launch.js";
-import { isAbandoned, isInForce } from "./leases.js";
+import { destroyUnasked } from "./audit.js";
+import { ABANDONED_AFTER_MS, isAbandoned, isInForce } from "./leases.js";
+import { isTransient } from "./principal.js";
 import type { Registry } from "./registry.js";
 
 /** Deals with all that dead processes of this instance left behind, and with sandboxes past their retention. */
 export async function sweep(registry: Registry): Promise<void> {
-  const { engine, table, leases, settings } = registry.services;
+  const { engine, table, leases, settings, audit } = registry.services;
   // Containers first: a row is written before its container is made, so each of these has its row in what follows.
   const containers = await engine.list();
   const expiredBefore = settings.retentionMs === undefined ? 0 : Date.now() - settings.retentionMs;
@@ -18,18 +19,21 @@ export async function sweep(registry: Registry): Promise<void> {
 
   // Each may fail, if another process got there first or the engine falters. The next sweep tries again.
   await Promise.allSettled(
-    strays.map(async ({ id, sandboxId, everStarted }) => {
+    strays.map(async ({ id, sandboxId, everStarted, volumes }) => {
       await engine.remove(id);
       // The engine finished creating it only after its row had gone. Volumes that were ever used are never swept.
       if (everStarted || (await table.get(sandboxId))) return;
-      for (const volume of Object.values(volumesOf(sandboxId))) await engine.removeVolume(volume);
+      for (const volume of volumes) await engine.removeVolume(volume);
     }),
   );
   await Promise.allSettled(
     unheld.map(async (row) => {
-      if (row.name === null ? isAbandoned(row) : row.leaseExpiresAt < expiredBefore)
-        await registry.track(row).destroy();
-      else if (row.name !== null) await registry.track(row).recover();
+      const keptSince = row.session ? Math.max(expiredBefore, Date.now() - ABANDONED_AFTER_MS) : expiredBefore;
+      if (isTransient(row)) {
+        if (isAbandoned(row)) await registry.track(row).destroy();
+      } else if (row.leaseExpiresAt < keptSince && !row.containerId) {
+        await destroyUnasked(registry.track(row), "sandbox.expire", null, audit);
+      } else if (row.containerId || row.leaseHolder) await registry.track(row).recover();
     }),
   );
 }

@@ -1,9 +1,11 @@
 import type { Limits } from "../protocol/schemas.js";
 import type { Database, SqlValue } from "./database.js";
+import { column, insertion, matching, type Scope, selection, valuesOf } from "./sql.js";
 
 export interface Spec {
   /** Absent for the instance's image, so that such a sandbox follows upgrades. */
   image?: string;
+  runtime?: string;
   limits: Limits;
   env: Record<string, string>;
 }
@@ -13,6 +15,8 @@ export interface SandboxRow {
   tenant: string;
   owner: string;
   name: string | null;
+  /** For an unnamed sandbox of a gateway: the client that it lasts as long as, or "" if it lasts until destroyed. */
+  session: string | null;
   spec: Spec;
   workspaceVolume: string;
   homeVolume: string;
@@ -30,17 +34,13 @@ export interface SandboxRow {
   createdAt: number;
 }
 
-export type Identity = Pick<SandboxRow, "tenant" | "owner" | "name">;
+export type Identity = Pick<SandboxRow, "tenant" | "owner" | "name" | "session">;
 type Stored = Omit<SandboxRow, "spec"> & { spec: string };
 
-const FIELDS = [
-  ...["id", "tenant", "owner", "name", "spec", "workspaceVolume", "homeVolume", "volumesExist", "prepared"],
+const ALL = selection([
+  ...["id", "tenant", "owner", "name", "session", "spec", "workspaceVolume", "homeVolume", "volumesExist", "prepared"],
   ...["containerId", "containerSpec", "notice", "leaseHolder", "leaseEpoch", "leaseExpiresAt", "createdAt"],
-];
-const column = (field: string): string => field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-const ALL = FIELDS.map((field) => `${column(field)} AS "${field}"`).join(", ");
-const valuesOf = (row: Partial<SandboxRow>): SqlValue[] =>
-  Object.values(row).map((value) => (typeof value === "object" && value ? JSON.stringify(value) : value));
+]);
 
 export class SandboxTable {
   constructor(private readonly database: Database) {}
@@ -49,9 +49,20 @@ export class SandboxTable {
     return (await this.rows(`SELECT ${ALL} FROM sandboxes WHERE id = ?`, [id]))[0];
   }
 
-  async find({ tenant, owner, name }: Identity): Promise<SandboxRow | undefined> {
+  async find({ tenant, owner, name }: Omit<Identity, "session">): Promise<SandboxRow | undefined> {
     const sql = `SELECT ${ALL} FROM sandboxes WHERE tenant = ? AND owner = ? AND name = ?`;
     return (await this.rows(sql, [tenant, owner, name]))[0];
+  }
+
+  /** Oldest first. Those of the pool, and those that are being destroyed, are nobody's and are left out. */
+  list(scope: Scope & { session?: string }): Promise<SandboxRow[]> {
+    const { condition, values } = matching(scope);
+    return this.rows(`SELECT ${ALL} FROM sandboxes WHERE ${condition} AND tenant <> '' ORDER BY created_at`, values);
+  }
+
+  async count(tenant: string): Promise<number> {
+    const sql = "SELECT COUNT(*) AS count FROM sandboxes WHERE tenant = ?";
+    return (await this.database.query<{ count: number }>(sql, [tenant]))[0]?.count ?? 0;
   }
 
   /** All but the named sandboxes that are at rest and were last used after `restingSince`. */
@@ -62,9 +73,8 @@ export class SandboxTable {
 
   /** Undefined if the name is taken. */
   async insert(row: Partial<SandboxRow>): Promise<SandboxRow | undefined> {
-    const columns = Object.keys(row).map(column);
-    const sql = `INSERT INTO sandboxes (${columns}) VALUES (${columns.map(() => "?")}) ON CONFLICT DO NOTHING`;
-    return (await this.rows(`${sql} RETURNING ${ALL}`, valuesOf(row)))[0];
+    const sql = `${insertion("sandboxes", row)} ON CONFLICT DO NOTHING RETURNING ${ALL}`;
+    return (await this.rows(sql, valuesOf(row)))[0];
   }
 
   /** Changes the row only if its lease is still as in `seen`, and a new name is free. Otherwise undefined. */
@@ -80,6 +90,19 @@ export class SandboxTable {
   async renewLeases(holder: string, expiresAt: number): Promise<string[]> {
     const sql = "UPDATE sandboxes SET lease_expires_at = ? WHERE lease_holder = ? RETURNING id";
     return (await this.database.query<{ id: string }>(sql, [expiresAt, holder])).map(({ id }) => id);
+  }
+
+  /** For a process that has the database to itself: every holder is dead, and no client could have come meanwhile. */
+  async takeOver(): Promise<void> {
+    const sql =
+      "UPDATE sandboxes SET lease_holder = NULL, lease_expires_at = ? WHERE lease_holder IS NOT NULL OR session <> ''";
+    await this.database.query(sql, [Date.now()]);
+  }
+
+  /** Counts a client's unnamed sandboxes as in use. */
+  async touchSession(session: string): Promise<void> {
+    const sql = "UPDATE sandboxes SET lease_expires_at = ? WHERE session = ? AND lease_holder IS NULL";
+    await this.database.query(sql, [Date.now(), session]);
   }
 
   async delete(id: string): Promise<void> {

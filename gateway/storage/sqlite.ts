@@ -3,11 +3,11 @@ import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import Sqlite from "better-sqlite3";
 import { FumehoodError, sentence } from "../protocol/errors.js";
-import type { Database, SqlValue } from "./database.js";
+import type { Database, SqlValue, Storage } from "./database.js";
 import { MIGRATIONS } from "./migrations.js";
 
-/** Opens or creates the database, in the current format. The instance's id labels all that it makes on the engine. */
-export function openSqlite(file: string, migrations = MIGRATIONS): { database: Database; instanceId: string } {
+/** Opens or creates the database, in the current format. */
+export function openSqlite(file: string, migrations = MIGRATIONS): Storage {
   const failure = (error: unknown): FumehoodError =>
     FumehoodError.isInstance(error)
       ? error
@@ -27,6 +27,31 @@ export function openSqlite(file: string, migrations = MIGRATIONS): { database: D
   } catch (error) {
     sqlite?.close();
     throw failure(error);
+  }
+}
+
+/** Copies a database as it is at one moment, while others go on writing to it. */
+export function copySqlite(file: string, target: string): void {
+  createPrivately(target);
+  const sqlite = new Sqlite(file, { readonly: true });
+  try {
+    sqlite.prepare("VACUUM INTO ?").run(target);
+  } finally {
+    sqlite.close();
+  }
+}
+
+/** Returns the way to unlock, or undefined if another process has the lock. The system frees it if this one dies. */
+export function tryLock(file: string): (() => void) | undefined {
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  const lock = new Sqlite(file, { timeout: 0 });
+  try {
+    lock.pragma("journal_mode = MEMORY");
+    lock.exec("BEGIN EXCLUSIVE");
+    return () => void lock.close();
+  } catch (error) {
+    lock.close();
+    if ((error as { code?: string }).code !== "SQLITE_BUSY") throw error;
   }
 }
 
@@ -65,6 +90,11 @@ function adapt(sqlite: Sqlite.Database, failure: (error: unknown) => FumehoodErr
       } catch (error) {
         throw failure(error);
       }
+    },
+    async sizeBytes(): Promise<number> {
+      return (
+        Number(sqlite.pragma("page_count", { simple: true })) * Number(sqlite.pragma("page_size", { simple: true }))
+      );
     },
     async close(): Promise<void> {
       sqlite.close();

@@ -1,12 +1,9 @@
-import type { Socket } from "node:net";
-import type { IncomingCall } from "../../gateway/protocol/channel.js";
-import type { Parsed } from "../../gateway/protocol/operations.js";
 import type { ExecResult, Limits } from "../../gateway/protocol/schemas.js";
 import { outOfMemoryKills } from "../limits/cgroup.js";
 import { HeadAndTail } from "./head-and-tail.js";
-import { LiveOutput } from "./live-output.js";
+import { JobInput } from "./job-input.js";
 import { killTagged, signal } from "./processes.js";
-import type { Shell } from "./shell.js";
+import type { Command, Shell } from "./shell.js";
 
 export interface JobHost {
   readonly limits: Limits;
@@ -16,12 +13,20 @@ export interface JobHost {
   beforeResult(): Promise<void> | undefined;
 }
 
-type Request = Parsed<"job.start"> & { cwd: string };
+/** Gets all of a job's output, of which the result keeps only the start and the end. */
+export interface JobOutput {
+  append(bytes: Buffer, stderr: boolean): void;
+  end(): void;
+}
+
+export type JobRequest = Omit<Command, "tag"> & { timeoutMs?: number };
 const KILLED = 137;
 
 /** One command, from its start to its result. It runs whether or not anyone follows it. */
 export class Job {
   readonly result: Promise<ExecResult>;
+  readonly input?: JobInput;
+  readonly output?: JobOutput;
   finished = false;
   stopped?: { ending: ExecResult["ending"]; killed: Promise<void> };
   /** Sentences for the result's notice. */
@@ -29,23 +34,21 @@ export class Job {
   private shell?: Shell;
   private readonly stdout = new HeadAndTail();
   private readonly stderr = new HeadAndTail();
-  private readonly live?: LiveOutput;
+  private onStarted!: (group: number | undefined) => void;
+  /** The job's process group, once it has one. */
+  readonly started = new Promise<number | undefined>((resolve) => {
+    this.onStarted = resolve;
+  });
 
   constructor(
     readonly tag: number,
-    request: Request,
-    stdin: AsyncIterable<Buffer>,
+    request: JobRequest,
+    outputFor: (job: Job) => JobOutput | undefined,
     private readonly host: JobHost,
   ) {
-    if (request.live) this.live = new LiveOutput((hold) => this.holdBack(hold));
-    this.result = this.run(request, stdin);
-  }
-
-  async follow(offset: number | undefined, call: IncomingCall): Promise<ExecResult> {
-    if (offset === undefined || (await this.live?.follow(offset, call)) !== false) return this.result;
-    const result = await this.result;
-    const gap = "Part of the live output was dropped while the connection was down.";
-    return { ...result, notice: result.notice ? `${result.notice} ${gap}` : gap };
+    if (request.stdin) this.input = new JobInput();
+    this.output = outputFor(this);
+    this.result = this.run(request);
   }
 
   stop(ending: ExecResult["ending"], notice: string): void {
@@ -56,25 +59,34 @@ export class Job {
     if (this.shell?.alive) signal(-this.shell.pid, "SIGKILL");
   }
 
-  private async run(request: Request, stdin: AsyncIterable<Buffer>): Promise<ExecResult> {
+  holdBack(hold: boolean): void {
+    for (const pipe of [this.shell?.stdout, this.shell?.stderr]) {
+      if (pipe?.onData) pipe[hold ? "pause" : "resume"]();
+    }
+  }
+
+  private async run(request: JobRequest): Promise<ExecResult> {
     const started = process.hrtime.bigint();
     const killsBefore = outOfMemoryKills();
-    const timer = setTimeout(() => {
-      this.stop("timeout", `The command ran for more than ${request.timeoutMs} ms and was killed. Raise timeoutMs.`);
-    }, request.timeoutMs);
+    const { timeoutMs } = request;
+    const timeOut = (): void =>
+      this.stop("timeout", `The command ran for more than ${timeoutMs} ms and was killed. Raise timeoutMs.`);
+    const timer = timeoutMs === undefined ? undefined : setTimeout(timeOut, timeoutMs);
 
     let exitCode: number | null = null;
     try {
       while (exitCode === null && !this.stopped) {
         this.shell = await this.host.shellFor(this);
-        if (this.shell) exitCode = await this.runIn(this.shell, request, stdin);
+        if (this.shell) exitCode = await this.runIn(this.shell, request);
       }
     } finally {
       clearTimeout(timer);
       await this.host.beforeResult();
       this.finished = true;
       await this.stopped?.killed;
-      this.live?.end();
+      this.onStarted(undefined);
+      this.input?.close();
+      this.output?.end();
     }
 
     let ending = this.stopped?.ending ?? "exited";
@@ -97,36 +109,23 @@ export class Job {
   }
 
   /** Null if the shell never took the command. */
-  private async runIn(shell: Shell, request: Request, stdin: AsyncIterable<Buffer>): Promise<number | null> {
+  private async runIn(shell: Shell, request: JobRequest): Promise<number | null> {
     shell.stdout.onData = (bytes) => this.record(this.stdout, bytes);
     shell.stderr.onData = (bytes) => this.record(this.stderr, bytes);
     if (this.stopped) signal(shell.pid, "SIGKILL");
     const taken = !this.stopped && (await shell.run({ ...request, tag: this.tag }));
-    if (taken && shell.stdin) void this.feed(stdin, shell.stdin);
+    if (taken) {
+      this.onStarted(shell.pid);
+      this.input?.connect(shell.stdin);
+    }
     const exitCode = await shell.exitCode;
     shell.stdout.finish();
     shell.stderr.finish();
     return taken ? exitCode : null;
   }
 
-  private async feed(stdin: AsyncIterable<Buffer>, input: Socket): Promise<void> {
-    try {
-      for await (const bytes of stdin) await new Promise((written) => input.write(bytes, written));
-      input.destroy();
-    } catch {
-      // Closing the pipe would pass half the input off as the whole.
-      this.stop("cancelled", "The command was killed because its input was cut off.");
-    }
-  }
-
   private record(kept: HeadAndTail, bytes: Buffer): void {
     kept.append(bytes);
-    this.live?.append(bytes, kept === this.stderr);
-  }
-
-  private holdBack(hold: boolean): void {
-    for (const pipe of [this.shell?.stdout, this.shell?.stderr]) {
-      if (pipe?.onData) pipe[hold ? "pause" : "resume"]();
-    }
+    this.output?.append(bytes, kept === this.stderr);
   }
 }

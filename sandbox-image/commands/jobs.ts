@@ -1,13 +1,12 @@
 import { readdirSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FumehoodError } from "../../gateway/protocol/errors.js";
 import { fileError } from "../../gateway/protocol/file-errors.js";
-import type { Output, Parsed } from "../../gateway/protocol/operations.js";
+import type { Output } from "../../gateway/protocol/operations.js";
 import { resolvePath, TMP, WORKSPACE } from "../../gateway/protocol/paths.js";
 import type { Limits } from "../../gateway/protocol/schemas.js";
 import { processCount } from "../limits/cgroup.js";
 import type { DiskWatch } from "../limits/disk-watch.js";
-import { Job, type JobHost } from "./job.js";
+import { Job, type JobHost, type JobOutput, type JobRequest } from "./job.js";
 import { killTagged, processesByTag } from "./processes.js";
 import type { Shell } from "./shell.js";
 import { SpareShells } from "./spare-shells.js";
@@ -31,13 +30,12 @@ export class Jobs implements JobHost {
     this.shells = new SpareShells(limits);
   }
 
-  start(request: Parsed<"job.start">, stdin: AsyncIterable<Buffer>): Job {
-    this.forget(request.acknowledge);
-    const known = this.byId.get(request.id);
-    if (known) return known;
-
+  add(
+    request: Omit<JobRequest, "cwd"> & { id: string; cwd?: string },
+    outputFor: (job: Job) => JobOutput | undefined,
+  ): Job {
     const cwd = request.cwd ? existingFolder(resolvePath(request.cwd)) : WORKSPACE;
-    const job = new Job(this.nextTag++, { ...request, cwd }, stdin, this);
+    const job = new Job(this.nextTag++, { ...request, cwd }, outputFor, this);
     this.byId.set(request.id, job);
     this.disk.watchWhile(() => this.running().length > 0 || processesByTag().size > 0);
     const refill = (): void => this.shells.refillSoon();
@@ -45,10 +43,8 @@ export class Jobs implements JobHost {
     return job;
   }
 
-  get(id: string): Job {
-    const job = this.byId.get(id);
-    if (job) return job;
-    throw new FumehoodError("sandbox_lost", "The command's container was lost before its result came back.");
+  get(id: string): Job | undefined {
+    return this.byId.get(id);
   }
 
   forget(ids: string[]): void {

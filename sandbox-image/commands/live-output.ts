@@ -1,13 +1,12 @@
 import type { IncomingCall } from "../../gateway/protocol/channel.js";
-import { WINDOW_BYTES } from "../../gateway/protocol/stream.js";
+import { IN_TRANSIT_BYTES, WINDOW_BYTES } from "../../gateway/protocol/stream.js";
 import { Wakeup } from "../../gateway/protocol/waiting.js";
+import type { JobOutput } from "./job.js";
 
 const MAX_UNSENT_BYTES = WINDOW_BYTES / 4;
-/** Covers all that can be lost in transit when a connection is cut. */
-const KEPT_BYTES = 2 * WINDOW_BYTES;
 const BLOCK_BYTES = 64 * 1024;
 /** How long a command is held back for a follower that may be reconnecting. */
-const GRACE_MS = 5000;
+const GRACE_MS = 60_000;
 
 interface Block {
   offset: number;
@@ -17,16 +16,21 @@ interface Block {
 }
 
 /** The recent output of a job, by offset. It holds the command back while a follower lags, so that nothing is missed. */
-export class LiveOutput {
+export class LiveOutput implements JobOutput {
   private readonly blocks: Block[] = [];
   private written = 0;
   private sent = 0;
   private followers = 0;
   private abandoned = false;
   private ended = false;
+  private grace?: NodeJS.Timeout;
   private readonly changed = new Wakeup();
 
   constructor(private readonly holdBack: (hold: boolean) => void) {}
+
+  get keptBytes(): number {
+    return this.written - (this.blocks[0]?.offset ?? 0);
+  }
 
   append(bytes: Buffer, stderr: boolean): void {
     const last = this.blocks.at(-1);
@@ -39,12 +43,13 @@ export class LiveOutput {
       this.blocks.push({ offset: this.written, length: bytes.copy(block), bytes: block, stderr });
     }
     this.written += bytes.length;
-    while ((this.blocks[1]?.offset ?? this.written) < this.written - KEPT_BYTES) this.blocks.shift();
+    while ((this.blocks[1]?.offset ?? this.written) < this.written - IN_TRANSIT_BYTES) this.blocks.shift();
     this.update();
   }
 
   end(): void {
     this.ended = true;
+    clearTimeout(this.grace);
     this.changed.notify();
   }
 
@@ -53,6 +58,7 @@ export class LiveOutput {
     let complete = true;
     this.followers++;
     this.abandoned = false;
+    clearTimeout(this.grace);
     call.signal.addEventListener("abort", () => this.changed.notify());
     try {
       for (this.sent = offset; offset < this.written || !this.ended; call.signal.throwIfAborted()) {
@@ -70,11 +76,12 @@ export class LiveOutput {
       }
       return complete;
     } finally {
-      if (--this.followers === 0 && !this.ended) setTimeout(() => this.abandon(), GRACE_MS);
+      if (--this.followers === 0 && !this.ended) this.grace = setTimeout(() => this.abandon(), GRACE_MS);
     }
   }
 
-  private abandon(): void {
+  /** Lets the command run on, unless someone follows it. */
+  abandon(): void {
     this.abandoned = this.followers === 0;
     this.update();
   }

@@ -16,7 +16,7 @@ export async function sendManifest(
     exclude: (path) => (wanted && !wanted.has(path)) || (!git && isGitPath(path) && "it is git's own data"),
   });
   const lines = entries.map((entry) => Buffer.from(`${JSON.stringify(entry)}\n`));
-  for await (const piece of coalesce(lines)) await call.send(piece);
+  for (const piece of coalesce(lines)) await call.send(piece);
   return {};
 }
 

@@ -1,7 +1,7 @@
 import { statfsSync } from "node:fs";
 import { MIB } from "../../gateway/protocol/bounds.js";
 import { FumehoodError } from "../../gateway/protocol/errors.js";
-import type { ExecutorSettings } from "../../gateway/protocol/operations.js";
+import type { ExecutorSettings } from "../../gateway/protocol/operations/executor.js";
 import { WORKSPACE } from "../../gateway/protocol/paths.js";
 import { diskUsage } from "./disk-usage.js";
 

@@ -1,12 +1,13 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import Sqlite from "better-sqlite3";
-import { test as base, onTestFinished } from "vitest";
+import { test as base, inject, onTestFinished } from "vitest";
 import { loadConfig } from "../../gateway/config.js";
 import { DockerClient } from "../../gateway/engine/docker/client.js";
 import { Fumehood, type OpenOptions, type Sandbox, SandboxBackend } from "../../gateway/index.js";
+import { serve } from "./serve.js";
 
 export const engine = await DockerClient.find(loadConfig().endpoints);
 export const docker = engine.api;
@@ -37,7 +38,8 @@ export function sh(cwd: string, script: string) {
 }
 
 export function query(dataDir: string, sql: string) {
-  const database = new Sqlite(join(dataDir, "fumehood.db"));
+  const file = existsSync(join(dataDir, "gateway.db")) ? "gateway.db" : "fumehood.db";
+  const database = new Sqlite(join(dataDir, file));
   try {
     const statement = database.prepare(sql);
     return statement.reader ? statement.all() : [statement.run()];
@@ -72,10 +74,23 @@ export function newDataDir() {
   return dataDir;
 }
 
+/** The behaviour suite runs twice: embedded, and as one user of a real gateway that is generous with limits. */
+async function open({ dataDir, ...options }: OpenOptions) {
+  if (!inject("viaGateway")) {
+    const hood = await Fumehood.open({ dataDir, ...options });
+    return { hood, close: () => hood.close() };
+  }
+  const maxLimits = { memoryMb: 8192, cpus: 8, processes: 4096, diskMb: 100_000 };
+  const { url, token, stop } = await serve(dataDir, { maxLimits, quota: { containers: 1000 }, ...options });
+  await using admin = await Fumehood.connect({ url, token });
+  const hood = await Fumehood.connect({ url, token: (await admin.tokens.create({ tenant: "t", user: "u" })).token });
+  return { hood, close: () => hood.close().finally(() => stop()) };
+}
+
 /** A hood of the test's own, with no pool unless it asks for one. */
 export async function openHood({ dataDir = newDataDir(), ...options }: OpenOptions = {}) {
-  const hood = await Fumehood.open({ pool: { size: 0 }, dataDir, ...options });
-  onTestFinished(() => hood.close());
+  const { hood, close } = await open({ pool: { size: 0 }, dataDir, ...options });
+  onTestFinished(close);
   return Object.assign(hood, { dataDir });
 }
 
@@ -103,9 +118,9 @@ export const test = base.extend<{ hood: Fumehood; box: Sandbox; backend: Sandbox
     // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
     async ({}, use) => {
       const dataDir = makeFolder();
-      const hood = await Fumehood.open({ dataDir });
+      const { hood, close } = await open({ dataDir });
       await use(hood);
-      await hood.close();
+      await close();
       await removeInstance(dataDir);
     },
     { scope: "file" },

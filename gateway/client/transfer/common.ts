@@ -2,12 +2,13 @@ import { mkdtemp, realpath, rm, stat } from "node:fs/promises";
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { BOUNDS } from "../../protocol/bounds.js";
+import type { Body } from "../../protocol/bytes.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { fileError } from "../../protocol/file-errors.js";
 import type { Dispatch, Input } from "../../protocol/operations.js";
 import { treeEntry } from "../../protocol/schemas.js";
 import { tooManyEntries } from "../../protocol/tree/manifest.js";
-import type { Manifest } from "./plan.js";
+import type { Manifest, TransferOptions } from "./plan.js";
 
 const MAX_LINE_BYTES = 128 * 1024;
 
@@ -25,6 +26,20 @@ export async function locateFolder(folder: string): Promise<{ root: string; orig
 export async function withScratchFolder<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), "fumehood-"));
   return work(folder).finally(() => rm(folder, { recursive: true, force: true }));
+}
+
+export async function* withProgress(
+  contents: Body,
+  files: Array<{ size: number }>,
+  { onProgress }: TransferOptions,
+): AsyncGenerator<Uint8Array> {
+  const totalBytes = files.reduce((sum, { size }) => sum + size, 0);
+  let doneBytes = 0;
+  for await (const piece of contents) {
+    doneBytes += piece.length;
+    onProgress?.({ doneBytes, totalBytes });
+    yield piece;
+  }
 }
 
 /** The workspace's manifest. It comes from the box, so each entry is checked as it arrives. */

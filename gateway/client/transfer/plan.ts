@@ -10,6 +10,8 @@ export interface TransferOptions extends CallOptions {
   git?: "none" | "history" | "all";
   /** Replace files that the receiving side has changed, or has of its own. */
   overwrite?: boolean;
+  /** Told as the files' contents travel. */
+  onProgress?: (progress: { doneBytes: number; totalBytes: number }) => void;
 }
 
 /** Paths are relative to the folder. */

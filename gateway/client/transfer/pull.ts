@@ -8,7 +8,7 @@ import type { FileEntry } from "../../protocol/schemas.js";
 import { applyChanges } from "../../protocol/tree/apply.js";
 import { carriedFiles } from "../../protocol/tree/contents.js";
 import { download } from "../content.js";
-import { boxManifest, locateFolder } from "./common.js";
+import { boxManifest, locateFolder, withProgress } from "./common.js";
 import { HostFolder } from "./host-folder.js";
 import { Plan, type TransferOptions, type TransferResult, toManifest } from "./plan.js";
 import { skipCaseCollisions, skipGitData, skipNewIgnored } from "./pull-rules.js";
@@ -30,7 +30,8 @@ export async function pull(dispatch: Dispatch, folder: string, options: Transfer
   const files = carriedFiles(plan.changes.write);
   await refuseIfImplausible(dispatch, files);
   const contents = download((call) => dispatch("tree.contents", { files }, call), signal).on("error", () => {});
-  const refused = await applyChanges(root, plan.changes, contents).finally(() => contents.destroy());
+  const body = withProgress(contents, files, options);
+  const refused = await applyChanges(root, plan.changes, body).finally(() => contents.destroy());
   const outcome = plan.outcome(refused);
   await dispatch("baseline.set", { origin, entries: outcome.base });
   return outcome.result;

@@ -1,7 +1,7 @@
 import type { Dispatch } from "../../protocol/operations.js";
 import { carriedFiles, readContents } from "../../protocol/tree/contents.js";
 import { isGitPath } from "../../protocol/tree/manifest.js";
-import { boxManifest, locateFolder, withScratchFolder } from "./common.js";
+import { boxManifest, locateFolder, withProgress, withScratchFolder } from "./common.js";
 import { Plan, type TransferResult, toManifest } from "./plan.js";
 import { type PushOptions, Selection } from "./select.js";
 
@@ -23,7 +23,9 @@ export async function push(dispatch: Dispatch, folder: string, options: PushOpti
       mayReplace: (path, target) => overwrite || !target || (isGitPath(path) && base.has(path)),
       revisit: (path) => overwrite || !box.has(path) || !isGitPath(path),
     });
-    const body = readContents(carriedFiles(plan.changes.write), (path) => selection.sourceOf(path));
+    const files = carriedFiles(plan.changes.write);
+    const contents = readContents(files, (path) => selection.sourceOf(path));
+    const body = withProgress(contents, files, options);
     const { skipped } = await dispatch("tree.apply", plan.changes, { body, signal });
     const outcome = plan.outcome(skipped);
     await dispatch("baseline.set", { origin, entries: outcome.base });

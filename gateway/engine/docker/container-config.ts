@@ -31,6 +31,7 @@ export function containerConfig(spec: ContainerSpec, instanceId: string): Docker
     Healthcheck: { Test: ["NONE"] },
     HostConfig: {
       NetworkMode: "none",
+      Runtime: spec.runtime,
       Init: true,
       AutoRemove: true,
       // The channel runs on stdout, so a log would hold every file and result.

@@ -1,47 +1,32 @@
 import { statfs } from "node:fs/promises";
-import type { Duplex, Writable } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import type Docker from "dockerode";
-import { RecordReader } from "../../protocol/bytes.js";
+import { type Body, RecordReader } from "../../protocol/bytes.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import type { AttachHandlers, ContainerSpec, Engine, ListedContainer } from "../engine.js";
 import { type DockerClient, ifMissing, statusOf } from "./client.js";
 import { containerConfig, INSTANCE_LABEL, SANDBOX_LABEL } from "./container-config.js";
+import { runTar, tarConfig } from "./tar-container.js";
 
 /** A frozen client that is still attached blocks a removal for good, though the container's processes are killed. */
 const REMOVE_DEADLINE_MS = 10_000;
+const MEASURE_DEADLINE_MS = 10 * 60_000;
 const STDERR = 2;
 
 export class DockerEngine implements Engine {
   private localRoot?: Promise<string | undefined>;
+  private measuring?: Promise<Map<string, number>>;
 
   constructor(
     private readonly client: DockerClient,
     private readonly instanceId: string,
   ) {}
 
-  async create(spec: ContainerSpec): Promise<string> {
-    const { id } = await this.client.call("create a container", (abortSignal) =>
-      this.client.api
-        // `_query` keeps dockerode from repeating the whole body in the URL.
-        .createContainer({ _query: {}, _body: containerConfig(spec, this.instanceId), abortSignal } as object)
-        .catch((error) => {
-          if (statusOf(error) !== 404) throw error;
-          throw new FumehoodError("image_unavailable", `The engine has no image '${spec.image}'.`, {
-            hint: "Build or pull it first. Opening Fumehood again rebuilds the default image.",
-          });
-        }),
-    );
-    // Checked only now, when the container keeps the volumes from being pruned.
-    if (!spec.newVolumes) {
-      await this.checkVolumes(spec).catch(async (error) => {
-        await this.remove(id);
-        throw error;
-      });
-    }
-    return id;
+  create(spec: ContainerSpec): Promise<string> {
+    return this.createWith(spec, containerConfig(spec, this.instanceId));
   }
 
-  async attach(id: string, { onStdout, onStderr, onEnd }: AttachHandlers): Promise<Writable> {
+  async attach(id: string, { onStdout, onStderr, onEnd }: AttachHandlers): Promise<Duplex> {
     const socket = await this.client.call("attach to a container", (abortSignal) =>
       // With an empty body: dockerode's own attach sends its options as one, which can end up on the container's stdin.
       this.client.dial<Duplex>({
@@ -94,17 +79,52 @@ export class DockerEngine implements Engine {
     const containers = await this.client.call("list containers", (abortSignal) =>
       this.client.api.listContainers({ all: true, filters: { label }, abortSignal }),
     );
-    return containers.map(({ Id, Labels, State }) => ({
+    return containers.map(({ Id, Labels, State, Mounts }) => ({
       id: Id,
       sandboxId: Labels[SANDBOX_LABEL] ?? "",
       everStarted: State !== "created",
+      volumes: Mounts.flatMap(({ Name }) => Name ?? []),
     }));
   }
 
-  async removeVolume(id: string): Promise<void> {
-    await this.client.call("remove a volume", (abortSignal) =>
-      this.client.api.getVolume(id).remove({ abortSignal }).catch(ifMissing),
+  removeVolume(id: string): Promise<boolean> {
+    return this.client.call("remove a volume", (abortSignal) =>
+      this.client.api
+        .getVolume(id)
+        .remove({ abortSignal })
+        .catch(ifMissing)
+        .then(
+          () => true,
+          (error) => (statusOf(error) === 409 ? false : Promise.reject(error)),
+        ),
     );
+  }
+
+  volumeSizes(): Promise<Map<string, number>> {
+    const measure = async (abortSignal: AbortSignal): Promise<Map<string, number>> => {
+      type Usage = { Volumes: Docker.VolumeInspectInfo[] | null };
+      const { Volumes } = await this.client.dial<Usage>({
+        path: "/system/df?type=volume&",
+        method: "GET",
+        abortSignal,
+      });
+      const ours = (Volumes ?? []).filter(({ Labels }) => Labels?.[INSTANCE_LABEL] === this.instanceId);
+      return new Map(ours.map(({ Name, UsageData }) => [Name, Math.max(0, UsageData?.Size ?? 0)]));
+    };
+    // The engine refuses to run two of these at once.
+    this.measuring ??= this.client.call("measure its volumes", measure, MEASURE_DEADLINE_MS).finally(() => {
+      this.measuring = undefined;
+    });
+    return this.measuring;
+  }
+
+  async *exportVolumes(spec: ContainerSpec): AsyncGenerator<Buffer> {
+    yield* runTar(this, await this.createWith(spec, tarConfig(spec, this.instanceId, "create")));
+  }
+
+  async importVolumes(spec: ContainerSpec, archive: Body): Promise<void> {
+    const id = await this.createWith(spec, tarConfig(spec, this.instanceId, "extract"));
+    await Readable.from(runTar(this, id, archive)).toArray();
   }
 
   async freeBytes(): Promise<number | undefined> {
@@ -119,6 +139,28 @@ export class DockerEngine implements Engine {
     const root = await this.localRoot;
     const disk = root ? await statfs(root).catch(() => undefined) : undefined;
     return disk && disk.bavail * disk.bsize;
+  }
+
+  private async createWith(spec: ContainerSpec, config: Docker.ContainerCreateOptions): Promise<string> {
+    const { id } = await this.client.call("create a container", (abortSignal) =>
+      this.client.api
+        // `_query` keeps dockerode from repeating the whole body in the URL.
+        .createContainer({ _query: {}, _body: config, abortSignal } as object)
+        .catch((error) => {
+          if (statusOf(error) !== 404) throw error;
+          throw new FumehoodError("image_unavailable", `The engine has no image '${spec.image}'.`, {
+            hint: "Build or pull it first. Opening Fumehood again rebuilds the default image.",
+          });
+        }),
+    );
+    // Checked only now, when the container keeps the volumes from being pruned.
+    if (!spec.newVolumes) {
+      await this.checkVolumes(spec).catch(async (error) => {
+        await this.remove(id);
+        throw error;
+      });
+    }
+    return id;
   }
 
   private async checkVolumes({ volumes, sandboxId }: ContainerSpec): Promise<void> {

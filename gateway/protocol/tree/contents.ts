@@ -40,7 +40,7 @@ export function* readPieces(path: string, maxBytes: number): Generator<Buffer> {
 export function readContents(
   files: Array<{ path: string; size: number }>,
   sourceOf: (path: string) => string,
-): AsyncGenerator<Uint8Array> {
+): Generator<Uint8Array> {
   function* pieces(): Generator<Buffer> {
     for (const { path, size } of files) yield* readExactly(sourceOf(path), size);
   }

@@ -1,0 +1,55 @@
+import { join } from "node:path";
+import { Fumehood } from "../client/fumehood.js";
+import type { Sandbox } from "../client/sandbox.js";
+import { commandLineDefaults, loadConfig } from "../config.js";
+import { FumehoodError } from "../protocol/errors.js";
+import { DEFAULT_PORT } from "../protocol/socket-channel.js";
+import { say } from "./output.js";
+
+/** What every command that calls a gateway takes. The token is no flag, since other users can see those. */
+export interface ClientFlags {
+  url?: string;
+  user?: string;
+  json?: boolean;
+}
+
+/** Whether the user has pointed us at a gateway. */
+export function wantsGateway(flags: ClientFlags = {}): boolean {
+  const { url, token } = commandLineDefaults();
+  return Boolean(flags.url ?? url ?? token);
+}
+
+export function gatewayUrl(flags: ClientFlags = {}): string {
+  return flags.url ?? commandLineDefaults().url ?? `http://127.0.0.1:${DEFAULT_PORT}`;
+}
+
+export function connect(flags: ClientFlags = {}): Promise<Fumehood> {
+  const { token, user } = commandLineDefaults();
+  if (token) return Fumehood.connect({ url: gatewayUrl(flags), token, user: flags.user ?? user });
+  throw new FumehoodError("unauthorized", "This command calls a gateway, and FUMEHOOD_TOKEN is not set.", {
+    hint: "Start one with `fumehood serve`, which prints a token, or use `fumehood run`, which needs none.",
+  });
+}
+
+/** For one throwaway sandbox. It has its own database, so that it never adopts an application's containers. */
+export async function openTemporaryHood(): Promise<Fumehood> {
+  const { openEmbedded } = await import("../host.js");
+  return new Fumehood(await openEmbedded({ dataDir: join(loadConfig().dataDir, "cli"), pool: { size: 0 } }));
+}
+
+export function existing(hood: Fumehood, name: string): Promise<Sandbox> {
+  return hood.find(name).catch((error) => {
+    if (!FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
+    throw new FumehoodError(error.code, `You have no sandbox '${name}'.`, { hint: "`fumehood ls` lists yours." });
+  });
+}
+
+/** Says when it makes one, in case the name was mistyped. */
+export function existingOrNew(hood: Fumehood, name: string): Promise<Sandbox> {
+  return hood.find(name).catch(async (error) => {
+    if (!FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
+    const box = await hood.sandbox(name);
+    say(`created the sandbox ${name}`);
+    return box;
+  });
+}

@@ -1,0 +1,50 @@
+import { z } from "zod";
+import * as s from "../schemas.js";
+import { boxOperations } from "./box.js";
+import { command, processId, processOperations, spawn } from "./commands.js";
+import { nothing, type Operation } from "./operation.js";
+
+const job = z.strictObject({ id: z.string() });
+/** Finished jobs whose results the gateway has, and which the executor may forget. */
+const acknowledge = z.array(z.string());
+
+/** The executor's whole table. Only the gateway calls the entries added here. */
+export const executorOperations = {
+  ...boxOperations,
+  ...processOperations,
+  "job.start": {
+    summary: "Start a command, or join it if the id is known, and follow it to its result.",
+    input: command.extend({ ...job.shape, timeoutMs: z.number(), stdin: z.boolean(), live: z.boolean(), acknowledge }),
+    output: s.execResult,
+  },
+  "job.follow": {
+    summary: "Send a job's live output from `offset`, take its stdin from `inputOffset`, and then give its result.",
+    input: job.extend({ offset: s.count.optional(), inputOffset: s.count.optional() }),
+    output: s.execResult,
+  },
+  "job.signal": { summary: "Cancel a job, killing all that it started.", input: job, output: nothing },
+  "job.spawn": {
+    summary: "Start a job whose output goes to a log.",
+    input: spawn.extend(processId.shape),
+    output: nothing,
+  },
+  ping: { summary: "Keep the executor alive.", input: z.strictObject({ acknowledge }), output: nothing },
+  status: {
+    summary: "Say what stopping the container would cost.",
+    input: nothing,
+    output: z.object({
+      runningJobs: s.count,
+      finishedJobs: s.list(z.string().regex(/^[\w-]{1,100}$/), 1000),
+      hasProcessesOrTmpFiles: z.boolean(),
+    }),
+  },
+} as const satisfies Record<string, Operation>;
+
+/** What the gateway tells an executor when it starts it. */
+export interface ExecutorSettings {
+  sandboxId: string;
+  limits: s.Limits;
+  minFreeDiskMb: number;
+  /** The executor exits after this long without a word from a gateway. It waits as long for a caller to come back. */
+  orphanTimeoutMs: number;
+}

@@ -1,0 +1,43 @@
+import type { sandboxOperations } from "../../protocol/operations/sandboxes.js";
+import type { SandboxInfo } from "../../protocol/schemas.js";
+import type { SandboxRow } from "../../storage/sandbox-table.js";
+import { sandboxNotFound } from "../leases.js";
+import type { LiveSandbox } from "../live-sandbox.js";
+import { resolveSpec } from "../policy.js";
+import type { Registry } from "../registry.js";
+import type { Handlers } from "./call.js";
+
+function infoOf(row: SandboxRow, registry: Registry): SandboxInfo {
+  const { id, name, containerId, createdAt } = row;
+  const { image, limits } = resolveSpec(row.spec, registry.services.settings);
+  const lastUsedAt = registry.lastUsedAt(row);
+  return { id, name, containerId, image, limits, prepared: row.prepared === 1, createdAt, lastUsedAt };
+}
+
+/** From the database, since another process may be the one that is using it. */
+async function describe(sandbox: LiveSandbox, registry: Registry): Promise<SandboxInfo> {
+  const row = await registry.services.table.get(sandbox.row.id);
+  if (!row) throw sandboxNotFound();
+  return infoOf(row, registry);
+}
+
+export const sandboxHandlers: Handlers<keyof typeof sandboxOperations> = {
+  "sandbox.open": async (input, { registry, principal }) => describe(await registry.open(principal, input), registry),
+  "sandbox.list": async (_, { registry, principal: { tenant, owner } }) => {
+    const rows = await registry.services.table.list({ tenant, owner });
+    return { sandboxes: rows.map((row) => infoOf(row, registry)) };
+  },
+  "sandbox.info": (_, { sandbox, registry }) => describe(sandbox, registry),
+  "sandbox.markPrepared": (_, { sandbox }) => sandbox.change({ prepared: 1 }).then(() => ({})),
+  "sandbox.destroy": (_, { sandbox, record }) =>
+    record(async (attempt) => {
+      await attempt.begin();
+      await sandbox.destroy();
+      return {};
+    }),
+  "baseline.get": async ({ origin }, { sandbox, registry }) => ({
+    entries: await registry.services.baselines.get(sandbox.row.id, origin),
+  }),
+  "baseline.set": ({ origin, entries }, { sandbox, registry }) =>
+    registry.services.baselines.set(sandbox.row.id, origin, entries).then(() => ({})),
+};

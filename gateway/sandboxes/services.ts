@@ -1,0 +1,32 @@
+import type { Engine } from "../engine/engine.js";
+import type { AuditTable } from "../storage/audit-table.js";
+import type { BaselineTable } from "../storage/baseline-table.js";
+import type { Database } from "../storage/database.js";
+import type { ProcessTable } from "../storage/process-table.js";
+import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
+import type { Admission } from "./admission.js";
+import type { Journal } from "./journal.js";
+import type { Leases } from "./leases.js";
+import type { Settings } from "./settings.js";
+
+/** Hears of what goes wrong with no call to report it. */
+export interface Observer {
+  containerLost(sandbox: SandboxRow, why: string): void;
+  backgroundFailure(error: unknown): void;
+}
+
+/** What all the sandboxes of one instance share. */
+export interface Services {
+  settings: Settings;
+  engine: Engine;
+  database: Database;
+  table: SandboxTable;
+  baselines: BaselineTable;
+  processes: ProcessTable;
+  audit: AuditTable;
+  journal: Journal;
+  observer: Observer;
+  leases: Leases;
+  admission: Admission;
+  onIdle(): void;
+}

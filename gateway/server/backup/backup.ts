@@ -1,0 +1,69 @@
+import { randomUUID } from "node:crypto";
+import { createReadStream, rmSync } from "node:fs";
+import { join } from "node:path";
+import type { Writable } from "node:stream";
+import type { Config } from "../../config.js";
+import { DockerEngine } from "../../engine/docker/docker-engine.js";
+import { prepareEngine } from "../../host.js";
+import { FumehoodError } from "../../protocol/errors.js";
+import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
+import { copySqlite, openSqlite } from "../../storage/sqlite.js";
+import { databaseFile, openExisting } from "../data-folder.js";
+import { type Member, writeArchive } from "./archive.js";
+import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
+
+/**
+ * Writes the database and every sandbox's volumes, whether or not a gateway is running on them. Returns how many
+ * sandboxes it saved, and those whose volumes had vanished.
+ */
+export async function backup(
+  config: Config,
+  output: Writable,
+  { signal, onSandbox }: Progress,
+): Promise<{ saved: number; lost: SandboxRow[] }> {
+  const { database, instanceId } = openExisting(config.dataDir);
+  const copy = join(config.dataDir, `backup-${randomUUID()}.db`);
+  const lost: SandboxRow[] = [];
+  let saved = 0;
+
+  async function* members(): AsyncGenerator<Member> {
+    const { client, image } = await prepareEngine(config);
+    const engine = new DockerEngine(client, instanceId);
+    copySqlite(databaseFile(config.dataDir), copy);
+    const rows = await sandboxesIn(copy);
+    yield { name: DATABASE, content: createReadStream(copy) };
+
+    /** Empty if the files are gone, which a restore passes on. */
+    async function* filesOf(row: SandboxRow): AsyncGenerator<Buffer> {
+      const spec = volumeSpec(row, config, image);
+      try {
+        yield* engine.exportVolumes(spec);
+        saved++;
+      } catch (error) {
+        if (!FumehoodError.isInstance(error, "files_lost")) throw error;
+        if ((await new SandboxTable(database).get(row.id))?.tenant) lost.push(row);
+        // It was destroyed since the copy, and looking for its volumes made empty ones.
+        else for (const { id } of spec.volumes) await engine.removeVolume(id);
+      }
+    }
+    for (const [done, row] of rows.entries()) {
+      onSandbox(done, rows.length);
+      if (row.volumesExist) yield { name: memberOf(row), content: filesOf(row) };
+      else saved++;
+    }
+    client.close();
+  }
+
+  try {
+    await writeArchive(members(), output, signal);
+    return { saved, lost };
+  } finally {
+    await database.close();
+    rmSync(copy, { force: true });
+  }
+}
+
+async function sandboxesIn(file: string): Promise<SandboxRow[]> {
+  const { database } = openSqlite(file);
+  return new SandboxTable(database).list({}).finally(() => database.close());
+}

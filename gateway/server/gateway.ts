@@ -1,0 +1,125 @@
+import { type AddressInfo, isIPv6 } from "node:net";
+import type { FastifyInstance } from "fastify";
+import { type Host, openHost } from "../host.js";
+import { FumehoodError, sentence } from "../protocol/errors.js";
+import { SandboxTable } from "../storage/sandbox-table.js";
+import { openSqlite } from "../storage/sqlite.js";
+import { TokenTable } from "../storage/token-table.js";
+import { Calls, restarting } from "./calls.js";
+import { databaseFile, lockDataFolder } from "./data-folder.js";
+import { createHttpServer } from "./http.js";
+import { localTokens } from "./local-tokens.js";
+import { Monitor } from "./monitor.js";
+import type { ServerSettings } from "./settings.js";
+import { Sockets } from "./sockets.js";
+import { Throttle } from "./throttle.js";
+import { Tokens, tokenRevoked } from "./tokens.js";
+
+/** `fumehood token revoke` may write to the database behind our back. */
+const REVOCATION_CHECK_MS = 500;
+const SESSION_TOUCH_MS = 60_000;
+
+/** `fumehood serve`: the sandboxes of one data folder, behind tokens. */
+export class Gateway {
+  readonly throttle: Throttle;
+  readonly calls: Calls;
+  readonly sockets = new Sockets(this);
+  private http?: FastifyInstance;
+  private readonly timers: NodeJS.Timeout[];
+
+  private constructor(
+    readonly settings: ServerSettings,
+    readonly host: Host,
+    readonly tokens: Tokens,
+    readonly monitor: Monitor,
+    private readonly unlock: () => void,
+  ) {
+    this.throttle = new Throttle(settings.policy.quotaOf);
+    this.calls = new Calls(host.dispatcher, this.throttle, monitor);
+    monitor.watch(host.registry, () => this.sockets.sessions.size);
+    const every = (ms: number, work: () => Promise<void>): NodeJS.Timeout =>
+      setInterval(() => work().catch((error) => monitor.backgroundFailure(error)), ms);
+    this.timers = [
+      every(REVOCATION_CHECK_MS, () => this.endRevoked()),
+      every(SESSION_TOUCH_MS, () => this.touchSessions()),
+    ];
+  }
+
+  /** Adopts what the last gateway left running. Nothing is served until `listen`. */
+  static async open(settings: ServerSettings): Promise<Gateway> {
+    const { config, policy } = settings;
+    const unlock = lockDataFolder(config.dataDir);
+    const storage = openSqlite(databaseFile(config.dataDir));
+    await new SandboxTable(storage.database).takeOver();
+    const monitor = new Monitor(settings.logLevel);
+    const tokens = new Tokens(new TokenTable(storage.database));
+    const host = await openHost(config, storage, {
+      policy,
+      observer: monitor,
+      handlers: {
+        "token.create": (input) => tokens.create(input),
+        "token.list": async () => ({ tokens: await tokens.list() }),
+        async "token.revoke"({ id }, { principal }) {
+          const revoked = await tokens.revoke(id);
+          // A token that revokes itself still gets the answer.
+          if (id !== principal.token) await gateway.endRevoked();
+          return revoked;
+        },
+      },
+    });
+    const gateway: Gateway = new Gateway(settings, host, tokens, monitor, unlock);
+    return gateway;
+  }
+
+  /** Returns its address. */
+  async listen(): Promise<string> {
+    const { host, port, tls } = this.settings;
+    try {
+      this.http = createHttpServer(this);
+      await this.http.listen({ host, port });
+    } catch (cause) {
+      if (FumehoodError.isInstance(cause)) throw cause;
+      const hint = this.http
+        ? "Choose another with --port or --host."
+        : "Check that tls names a certificate and its key, as PEM.";
+      throw new FumehoodError("invalid_input", `Could not listen on ${host}:${port}: ${sentence(cause)}`, {
+        hint,
+        cause,
+      });
+    }
+    return `${tls ? "https" : "http"}://${isIPv6(host) ? `[${host}]` : host}:${(this.http.server.address() as AddressInfo).port}`;
+  }
+
+  /** Undefined if there has ever been one. */
+  async firstAdminToken(): Promise<string | undefined> {
+    if ((await this.tokens.list()).some(({ role }) => role === "admin")) return undefined;
+    return (await localTokens(this.host.registry.services.database).create({ role: "admin" })).token;
+  }
+
+  /** Drains, and leaves the containers running. */
+  async close(): Promise<void> {
+    this.host.registry.services.admission.close(restarting());
+    await this.calls.drain(this.settings.drainTimeoutMs);
+    for (const timer of this.timers) clearInterval(timer);
+    // Lets the last answers be written.
+    await new Promise(setImmediate);
+    await this.sockets.closeAll();
+    await this.host.close(restarting());
+    await this.http?.close();
+    this.unlock();
+  }
+
+  private async endRevoked(): Promise<void> {
+    const active = [...this.calls.inFlight, ...this.sockets.sessions.values()];
+    for (const token of new Set(active.map(({ principal }) => principal.token as string))) {
+      if (!(await this.tokens.isRevoked(token))) continue;
+      for (const call of this.calls.inFlight) if (call.principal.token === token) call.cancel(tokenRevoked());
+      this.sockets.closeRevoked(token);
+      this.monitor.log.info({ token }, "token revoked");
+    }
+  }
+
+  private async touchSessions(): Promise<void> {
+    for (const session of this.sockets.sessions.keys()) await this.host.registry.services.table.touchSession(session);
+  }
+}

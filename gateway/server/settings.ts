@@ -1,0 +1,114 @@
+import { readFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { parse } from "yaml";
+import { z } from "zod";
+import { type Config, commandLineDefaults, duration, loadConfig, openOptions } from "../config.js";
+import { BOUNDS } from "../protocol/bounds.js";
+import { FumehoodError, sentence } from "../protocol/errors.js";
+import { fileError } from "../protocol/file-errors.js";
+import { count, type Limits, limits, parseInput, path, tenant, withLimits } from "../protocol/schemas.js";
+import { DEFAULT_PORT } from "../protocol/socket-channel.js";
+import type { Policy } from "../sandboxes/settings.js";
+
+const positive = z.int().min(1);
+const quota = z.strictObject({
+  containers: positive,
+  sandboxes: count,
+  /** Sandboxes that wait for a container. */
+  queue: count,
+  /** In flight at once. */
+  calls: positive,
+  callsPerSecond: positive,
+  connections: positive,
+});
+export type ServerQuota = z.output<typeof quota>;
+
+const serverOptions = z.strictObject({
+  host: path.default("127.0.0.1"),
+  port: z.int().min(0).max(65_535).default(DEFAULT_PORT),
+  /** PEM files. */
+  tls: z.strictObject({ cert: path, key: path }).optional(),
+  /** The names under which clients reach the gateway. Addresses and localhost need no entry. */
+  allowedHosts: z.array(z.hostname().toLowerCase()).default([]),
+  /** The most that a sandbox may ask for. By default that is `limits`. */
+  maxLimits: limits.partial().optional(),
+  /** What a sandbox may choose instead of `image` and `runtime`. */
+  images: z.array(path).default([]),
+  runtimes: z.array(path).default([]),
+  /** For each tenant, unless `tenants` says otherwise. */
+  quota: quota.partial().optional(),
+  tenants: z.record(tenant, quota.partial()).default({}),
+  /** How long SIGTERM waits for calls that could not be picked up again. */
+  drainTimeoutMs: duration.max(BOUNDS.timeoutMs).default(25_000),
+  /** A connection that is silent for three of these is closed. */
+  heartbeatMs: duration.min(10).max(BOUNDS.timeoutMs).default(10_000),
+  logLevel: z.enum(["debug", "info", "warn", "error"]).default("info"),
+});
+const configFile = serverOptions.extend(openOptions.omit({ onProgress: true }).shape).extend({
+  // Long enough for an upgrade, with its install and its image build.
+  orphanTimeoutMs: openOptions.shape.orphanTimeoutMs.unwrap().default(300_000),
+});
+
+export interface ServerSettings extends z.output<typeof serverOptions> {
+  config: Config;
+  policy: Policy & { quotaOf(tenant: string): ServerQuota };
+}
+
+/** Flags outrank the file. The file's own paths are relative to it. */
+export interface Flags {
+  config?: string;
+  dataDir?: string;
+  host?: string;
+  port?: number;
+}
+
+export function loadServerSettings(flags: Flags): ServerSettings {
+  const { config: file = commandLineDefaults().config, dataDir, host, port } = flags;
+  const what = file ? `config in ${file}` : "options";
+  const inFile = parseInput(configFile, file ? readYaml(file) : {}, what);
+  const given = parseInput(configFile, { ...inFile, host: host ?? inFile.host, port: port ?? inFile.port }, "options");
+  const located = (name: string): string => resolve(dirname(file ?? "."), name);
+
+  const config = loadConfig({
+    ...z.object(openOptions.shape).parse(given),
+    dataDir: dataDir ?? (given.dataDir && located(given.dataDir)),
+  });
+  const maxLimits = withLimits(config.limits, given.maxLimits);
+  refuseDefaultsAbove(config.limits, maxLimits, what);
+  const defaults: ServerQuota = {
+    // Running commands cannot be made to give way, so some room is always kept for the other tenants.
+    containers: Math.ceil(0.75 * config.maxContainers),
+    ...{ sandboxes: 10_000, queue: 1000, calls: 2000, callsPerSecond: 5000, connections: 500 },
+    ...given.quota,
+  };
+  const quotas = new Map(Object.entries(given.tenants).map(([name, own]) => [name, { ...defaults, ...own }]));
+  return {
+    ...given,
+    tls: given.tls && { cert: located(given.tls.cert), key: located(given.tls.key) },
+    config,
+    policy: {
+      maxLimits,
+      images: given.images,
+      runtimes: given.runtimes,
+      quotaOf: (name) => quotas.get(name) ?? defaults,
+    },
+  };
+}
+
+/** JSON is YAML too. */
+function readYaml(file: string): unknown {
+  try {
+    return parse(readFileSync(file, "utf8")) ?? {};
+  } catch (error) {
+    if ("syscall" in (error as object)) throw fileError(error, file);
+    const problem = sentence(sentence(error).split(":\n")[0]);
+    throw new FumehoodError("invalid_input", `${file} is not valid YAML or JSON: ${problem}`);
+  }
+}
+
+function refuseDefaultsAbove(defaults: Limits, most: Limits, what: string): void {
+  const name = limits.keyof().options.find((name) => defaults[name] > most[name]);
+  if (!name) return;
+  const reason = `Invalid ${what}: maxLimits.${name} is below limits.${name}, which is ${defaults[name]}.`;
+  throw new FumehoodError("invalid_input", reason, { hint: `Set limits.${name} too.` });
+}
