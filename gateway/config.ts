@@ -43,6 +43,11 @@ export const openOptions = z.strictObject({
   /** An idempotency key and its result are remembered for this long. */
   journalRetentionMs: duration.default(7 * DAY),
   auditRetentionMs: duration.default(90 * DAY),
+  /** How often old entries expire, and what dead processes left behind is removed. */
+  sweepEveryMs: duration
+    .min(100)
+    .max(60 * MINUTE)
+    .default(MINUTE),
   /** Sandboxes may not write the engine's disk fuller than this. */
   minFreeDiskMb: count.default(1024),
   /** Told of an image build's steps. By default they go to stderr. */

@@ -13,8 +13,11 @@ export interface EngineFolders {
   run: string;
 }
 
-/** Starts a dockerd of our own, as root, that leaves the machine's routes and firewall alone. Returns its address. */
-export async function startPrivateEngine({ data, run }: EngineFolders): Promise<string> {
+/**
+ * Starts a dockerd of our own, as root, that leaves the machine's routes and firewall alone. Returns its address.
+ * With `ownNetwork` it runs in a new network namespace, where it may have bridges.
+ */
+export async function startPrivateEngine({ data, run }: EngineFolders, { ownNetwork = false } = {}): Promise<string> {
   const url = `unix://${join(run, "docker.sock")}`;
   const log = join(run, "dockerd.log");
   mkdirSync(run, { recursive: true });
@@ -31,7 +34,8 @@ export async function startPrivateEngine({ data, run }: EngineFolders): Promise<
     ...[`--config-file=${join(run, "daemon.json")}`, `--host=${url}`],
   ];
   const output = openSync(log, "w");
-  const daemon = spawn("dockerd", flags, { detached: true, stdio: ["ignore", output, output] }).on("error", () => {});
+  const [program = "", ...words] = [...(ownNetwork ? ["unshare", "--net"] : []), "dockerd", ...flags];
+  const daemon = spawn(program, words, { detached: true, stdio: ["ignore", output, output] }).on("error", () => {});
   daemon.unref();
 
   for (const deadline = Date.now() + START_DEADLINE_MS; daemon.exitCode === null && Date.now() < deadline; ) {

@@ -36,7 +36,7 @@ function localImports(root) {
 
 test("imports follow the order of the layers", () => {
   const imports = localImports("gateway");
-  expect(new Set(imports.map(({ from }) => from))).toEqual(new Set(ORDER.flat()));
+  expect(new Set(imports.flatMap(({ from, to }) => [from, to]))).toEqual(new Set(ORDER.flat()));
   expect(imports.filter(({ from, to }) => from !== to && rank(to) <= rank(from))).toEqual([]);
 });
 

@@ -19,7 +19,7 @@ async function demo(env = {}) {
   const run = await startNode(["--import", "tsx", "examples/demo/main.ts"], {
     env: { ...NO_MODEL, ...env, FUMEHOOD_DATA_DIR: dataDir },
   }).ended;
-  expect(await resourcesOf(dataDir)).toEqual({ containers: [], volumes: [] });
+  expect(await resourcesOf(`${dataDir}/demo`)).toEqual({ containers: [], volumes: [] });
   return run;
 }
 
@@ -55,7 +55,7 @@ async function provider(script) {
 }
 
 const STORY =
-  /1 failed, 3 passed.*F401.*Killed the sandbox's container.*4 passed.*container was lost.*All checks passed.*\nGreen/s;
+  /token for the gateway.*1 failed, 3 passed.*F401.*Killed the sandbox's container.*4 passed.*container was lost.*All checks passed.*\nGreen/s;
 
 test("with no key, a scripted model gets the shop green across a crash", async () => {
   const { code, stdout } = await demo();

@@ -1,14 +1,8 @@
 import { createHash } from "node:crypto";
-import { mkdtempSync, rmSync } from "node:fs";
-import { join } from "node:path";
-import { finished } from "node:stream/promises";
-import { describe, expect, onTestFinished } from "vitest";
-import { DockerClient } from "../gateway/engine/docker/client.js";
-import { defaultImageTag } from "../gateway/engine/docker/image.js";
-import { canInstall, install } from "../scripts/apt.js";
-import { startPrivateEngine, stopPrivateEngine } from "../scripts/private-engine.js";
+import { describe, expect } from "vitest";
 import { engineProxy } from "./support/engine-proxy.js";
-import { docker, openHood, requires, test, untilExists } from "./support/fixtures.js";
+import { openHood, test, untilExists } from "./support/fixtures.js";
+import { spareEngine } from "./support/spare-engine.js";
 
 describe("an engine that accepts and never answers", () => {
   test("fails open() with an error that names it", async () => {
@@ -56,28 +50,16 @@ describe("the connection to a container", () => {
 test("an engine that is restarted gives errors that name it, and then the files", { timeout: 180_000 }, async ({
   skip,
 }) => {
-  requires(canInstall, "root on Debian or Ubuntu, to start an engine of its own", skip);
-  install("dockerd", "docker.io");
-  const root = mkdtempSync("/var/tmp/fumehood-");
-  const folders = { data: join(root, "data"), run: join(root, "run") };
-  onTestFinished(async () => {
-    await stopPrivateEngine(folders);
-    rmSync(root, { recursive: true, force: true });
-  });
-  const url = await startPrivateEngine(folders);
-  await finished(
-    (await new DockerClient({ url }).api.loadImage(await docker.getImage(defaultImageTag()).get())).resume(),
-  );
-
+  const { url, stop, start } = await spareEngine(skip);
   const box = await (await openHood({ dockerHost: url })).sandbox("shop");
   const running = box.exec("echo work > a; sleep 1000");
   await untilExists(box, "a");
-  await stopPrivateEngine(folders);
+  await stop();
   expect((await running).ending).toBe("sandbox_lost");
   await expect(box.exec("cat a")).rejects.toMatchObject({
     code: "engine_unavailable",
     message: expect.stringContaining(url),
   });
-  await startPrivateEngine(folders);
+  await start();
   expect((await box.exec("cat a")).stdout).toBe("work\n");
 });

@@ -1,5 +1,6 @@
-// A deep agent repairs examples/buggy-shop in a sandbox, and has its container killed half way.
-import { randomUUID } from "node:crypto";
+// A deep agent repairs examples/buggy-shop through a gateway, and has its container killed half way.
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ToolMessage } from "@langchain/core/messages";
 import { createDeepAgent } from "deepagents";
@@ -9,6 +10,7 @@ import { printable } from "../../gateway/cli/output.js";
 import { loadConfig } from "../../gateway/config.js";
 import { DockerClient } from "../../gateway/engine/docker/client.js";
 import { chooseModel } from "./model.js";
+import { CLI, serve } from "./serve.js";
 
 const SHOP = fileURLToPath(new URL("../buggy-shop", import.meta.url));
 const TASK = "Run pytest and ruff check, fix the source until both pass, and leave the tests as they are.";
@@ -33,9 +35,15 @@ async function demo(): Promise<boolean> {
   const { model, description } = chooseModel(process.env);
   console.log(`\nModel: ${description}\nTask:  ${TASK}`);
 
-  await using hood = await Fumehood.open();
-  const backend = new SandboxBackend(hood, { setup: (box) => box.push(SHOP) });
-  const config = { configurable: { thread_id: randomUUID() }, recursionLimit: 200 };
+  const dataDir = join(loadConfig().dataDir, "demo");
+  await using gateway = await serve(dataDir);
+  const create = [CLI, "token", "create", "--tenant", "demo", "--data-dir", dataDir];
+  const token = execFileSync(process.execPath, create, { encoding: "utf8" });
+  console.log(`The agent holds only a token for the gateway at ${gateway.url}.`);
+
+  await using hood = await Fumehood.connect({ url: gateway.url, token });
+  const backend = new SandboxBackend(hood, { fresh: true, setup: (box) => box.push(SHOP) });
+  const config = { configurable: { thread_id: "demo" }, recursionLimit: 200 };
   await using box = await backend.sandboxFor(config);
 
   let calls = 0;

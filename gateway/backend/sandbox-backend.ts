@@ -40,7 +40,8 @@ export interface SandboxBackendOptions extends ThreadSandboxOptions {
 type Place = BoxFiles | ReturnType<typeof offloadBackend>;
 
 const KNOWN_FOLDERS = [...WRITABLE_FOLDERS, ...OFFLOAD_FOLDERS];
-const INFRASTRUCTURE = /^(engine_|image_|storage_|sandbox_|files_lost|closed|failed)/;
+const INFRASTRUCTURE =
+  /^((engine|image|storage|sandbox|gateway|quota)_|files_lost|closed|failed|forbidden|unauthorized)/;
 
 /** What `onInfrastructureError` has thrown, which a RoutedBackend must let through. */
 export const meantToEndRun = new WeakSet<object>();

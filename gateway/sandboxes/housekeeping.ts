@@ -5,7 +5,8 @@ import type { Registry } from "./registry.js";
 import { sweep } from "./sweep.js";
 
 const TICK_MS = 500;
-const SWEEP_EVERY_MS = 60_000;
+/** A sandbox with no container is kept in memory for this long after its last call. */
+const REMEMBERED_MS = 60_000;
 /** A sandbox in the middle of a run of calls is not idle. */
 const MIN_IDLE_MS = 300;
 /** A fall in free space within one tick that means a flood of writes. */
@@ -30,7 +31,7 @@ export class Housekeeping {
   async start(): Promise<void> {
     this.ticker = setInterval(() => void this.tick(), TICK_MS).unref();
     await sweep(this.registry);
-    this.sweeper = setInterval(() => this.tidySoon(), SWEEP_EVERY_MS).unref();
+    this.sweeper = setInterval(() => this.tidySoon(), this.registry.services.settings.sweepEveryMs).unref();
     this.sweeping = this.inBackground(this.expire());
     this.registry.pool.maintain();
   }
@@ -99,7 +100,7 @@ export class Housekeeping {
     for (const [id, sandbox] of live) {
       sandbox.container?.tick(TICK_MS);
       const idleMs = Date.now() - sandbox.idleSince;
-      if (sandbox.atRest && idleMs > SWEEP_EVERY_MS) live.delete(id);
+      if (sandbox.atRest && idleMs > REMEMBERED_MS) live.delete(id);
       if (isIdle(sandbox) && !isPooled(sandbox) && idleMs > services.settings.idleTimeoutMs) {
         sandbox.release("while it was idle").catch(ignore);
       }

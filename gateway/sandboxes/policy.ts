@@ -48,13 +48,13 @@ export async function freeBytes({ engine, settings }: Services): Promise<number>
   return Math.min(bavail * bsize, (await engine.freeBytes()) ?? Infinity);
 }
 
-/** Running sandboxes may write down to `minFreeDiskMb`. New ones are refused sooner, which leaves those some room. */
 export async function refuseIfDiskIsFull(services: Services): Promise<void> {
-  const { policy, minFreeDiskMb } = services.settings;
-  const freeMb = policy ? Math.floor((await freeBytes(services)) / MIB) : Infinity;
-  if (freeMb >= 2 * minFreeDiskMb) return;
-  const reason = `The gateway's disk has ${freeMb} MB free, and a new sandbox needs ${2 * minFreeDiskMb} MB to be.`;
+  const neededMb = services.settings.policy?.newSandboxFreeDiskMb;
+  if (!neededMb) return;
+  const freeMb = Math.floor((await freeBytes(services)) / MIB);
+  if (freeMb >= neededMb) return;
+  const reason = `The gateway's disk has ${freeMb} MB free, and it makes no new sandboxes with less than ${neededMb} MB.`;
   throw new FumehoodError("disk_full", reason, {
-    hint: "Free space with `fumehood df` and `fumehood prune`, or have the operator lower minFreeDiskMb.",
+    hint: "Free space with `fumehood df` and `fumehood prune`, or have the operator lower newSandboxFreeDiskMb.",
   });
 }

@@ -13,6 +13,7 @@ export interface Policy {
   maxLimits: Limits;
   images: string[];
   runtimes: string[];
+  newSandboxFreeDiskMb: number;
   quotaOf(tenant: string): Quota;
 }
 
@@ -30,6 +31,7 @@ export interface Settings {
   retentionMs?: number;
   journalRetentionMs: number;
   auditRetentionMs: number;
+  sweepEveryMs: number;
   minFreeDiskMb: number;
   policy?: Policy;
 }

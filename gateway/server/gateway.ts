@@ -17,7 +17,6 @@ import { Tokens, tokenRevoked } from "./tokens.js";
 
 /** `fumehood token revoke` may write to the database behind our back. */
 const REVOCATION_CHECK_MS = 500;
-const SESSION_TOUCH_MS = 60_000;
 
 /** `fumehood serve`: the sandboxes of one data folder, behind tokens. */
 export class Gateway {
@@ -41,7 +40,7 @@ export class Gateway {
       setInterval(() => work().catch((error) => monitor.backgroundFailure(error)), ms);
     this.timers = [
       every(REVOCATION_CHECK_MS, () => this.endRevoked()),
-      every(SESSION_TOUCH_MS, () => this.touchSessions()),
+      every(settings.config.sweepEveryMs, () => this.touchSessions()),
     ];
   }
 

@@ -35,6 +35,8 @@ const serverOptions = z.strictObject({
   /** What a sandbox may choose instead of `image` and `runtime`. */
   images: z.array(path).default([]),
   runtimes: z.array(path).default([]),
+  /** By default twice `minFreeDiskMb`, which leaves the sandboxes that exist some room. */
+  newSandboxFreeDiskMb: count.optional(),
   /** For each tenant, unless `tenants` says otherwise. */
   quota: quota.partial().optional(),
   tenants: z.record(tenant, quota.partial()).default({}),
@@ -90,6 +92,7 @@ export function loadServerSettings(flags: Flags): ServerSettings {
       maxLimits,
       images: given.images,
       runtimes: given.runtimes,
+      newSandboxFreeDiskMb: given.newSandboxFreeDiskMb ?? 2 * config.minFreeDiskMb,
       quotaOf: (name) => quotas.get(name) ?? defaults,
     },
   };

@@ -122,7 +122,7 @@ test("a 1 MiB file is stored once, in the box, however many steps follow", async
   const { checkpoint } = await checkpointer.getTuple({ configurable: { thread_id: "thread" } });
   expect(JSON.stringify(checkpoint).length).toBeLessThan(200_000);
   expect(query(hood.dataDir, "SELECT count(*) AS calls FROM journal")).toEqual([{ calls: 101 }]);
-  await hood.close();
+  await hood.shutDown();
   const stored = Buffer.concat(readdirSync(hood.dataDir).map((name) => readFileSync(join(hood.dataDir, name))));
   expect([stored.length < 300_000, stored.includes(content.slice(0, 64))]).toEqual([true, false]);
 });

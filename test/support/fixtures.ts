@@ -4,10 +4,10 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { test as base, inject, onTestFinished } from "vitest";
+import { serve } from "../../examples/demo/serve.js";
 import { loadConfig } from "../../gateway/config.js";
 import { DockerClient } from "../../gateway/engine/docker/client.js";
 import { Fumehood, type OpenOptions, type Sandbox, SandboxBackend } from "../../gateway/index.js";
-import { serve } from "./serve.js";
 
 export const engine = await DockerClient.find(loadConfig().endpoints);
 export const docker = engine.api;
@@ -81,7 +81,8 @@ async function open({ dataDir, ...options }: OpenOptions) {
     return { hood, close: () => hood.close() };
   }
   const maxLimits = { memoryMb: 8192, cpus: 8, processes: 4096, diskMb: 100_000 };
-  const { url, token, stop } = await serve(dataDir, { maxLimits, quota: { containers: 1000 }, ...options });
+  const generous = { maxLimits, quota: { containers: 1000 }, newSandboxFreeDiskMb: 0 };
+  const { url, token, stop } = await serve(dataDir, { ...generous, ...options });
   await using admin = await Fumehood.connect({ url, token });
   const hood = await Fumehood.connect({ url, token: (await admin.tokens.create({ tenant: "t", user: "u" })).token });
   return { hood, close: () => hood.close().finally(() => stop()) };
@@ -91,7 +92,7 @@ async function open({ dataDir, ...options }: OpenOptions) {
 export async function openHood({ dataDir = newDataDir(), ...options }: OpenOptions = {}) {
   const { hood, close } = await open({ pool: { size: 0 }, dataDir, ...options });
   onTestFinished(close);
-  return Object.assign(hood, { dataDir });
+  return Object.assign(hood, { dataDir, shutDown: close });
 }
 
 export async function removeContainer(box: Sandbox) {

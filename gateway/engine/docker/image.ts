@@ -55,7 +55,13 @@ export async function ensureDefaultImage(
   return tag;
 }
 
-async function obtain(client: DockerClient, argument: string, official: string, report: Progress): Promise<string> {
+/** The official image, or else a stand-in for it. */
+export async function obtain(
+  client: DockerClient,
+  argument: string,
+  official: string,
+  report: Progress,
+): Promise<string> {
   if (await hasImage(client, official)) return official;
   try {
     await pull(client, official, report);
