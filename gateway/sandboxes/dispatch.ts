@@ -101,6 +101,7 @@ export class Dispatcher {
     const call = { ...options, principal, registry: this.registry };
     if (operation.global) return handler(input, call);
     const sandbox = await this.registry.get(principal, idOrName);
+    this.registry.outputPace.noteCall(sandbox);
     if (audit) audit.sandbox = sandbox.row;
     return handler(input, { ...call, ...this.recording(sandbox, name, input, options, audit) });
   }

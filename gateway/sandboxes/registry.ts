@@ -9,6 +9,7 @@ import { Housekeeping } from "./housekeeping.js";
 import { volumesOf } from "./launch.js";
 import { Leases, sandboxNotFound } from "./leases.js";
 import { LiveSandbox } from "./live-sandbox.js";
+import { OutputPace } from "./output-pace.js";
 import { refuseAboveLimits, refuseIfDiskIsFull, refuseOverQuota, refuseUnlisted } from "./policy.js";
 import { Pool } from "./pool.js";
 import { isTransient, NOBODY, type Principal } from "./principal.js";
@@ -20,6 +21,7 @@ export class Registry {
   readonly pool: Pool;
   /** Those that this process is using, or has lately used. */
   readonly live = new Map<string, LiveSandbox>();
+  readonly outputPace = new OutputPace();
   private readonly housekeeping = new Housekeeping(this);
   /** One at a time, so that no two both take a quota's last place. */
   private readonly creations = new PQueue({ concurrency: 1 });

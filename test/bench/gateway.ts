@@ -108,11 +108,10 @@ async function flood(name) {
     process.stdin.on("end", () => stop.abort()).resume();
     let bytes = 0;
     const onOutput = (_text, _stream, piece) => { if (bytes === 0) console.log("flooding"); bytes += piece.length; };
-    const { durationMs } = await box.exec("yes", { signal: stop.signal, onOutput });
-    console.log(bytes / durationMs / 1000);
+    await box.exec("yes", { signal: stop.signal, onOutput });
+    console.log(bytes);
     await hood.close();`;
   const times = { quiet: [], flooded: [] };
-  const rates = [];
   async function measure(into) {
     for (let call = 0; call < 300; call++) {
       into.push((await timed(() => box.exec("true"))).ms);
@@ -128,11 +127,11 @@ async function flood(name) {
     await sleep(1500);
     await measure(times.flooded);
     neighbour.stdin.end();
-    rates.push(Number((await once(neighbour.stdout, "data"))[0]));
+    assert.ok(Number((await once(neighbour.stdout, "data"))[0]) > 50e6);
     await once(neighbour, "close");
   }
   const [quiet, flooded] = [percentile(times.quiet, 0.95), percentile(times.flooded, 0.95)];
-  const figure = `${(flooded / quiet).toFixed(1)}x: ${show(quiet)} ms to ${show(flooded)} ms, at ${show(Math.min(...rates))} MB/s`;
+  const figure = `${(flooded / quiet).toFixed(1)}x: ${show(quiet)} ms to ${show(flooded)} ms`;
   report(name, [figure, "3x or less"], flooded <= 3 * quiet);
 }
 

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { Agent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { join } from "node:path";
+import { inspect } from "node:util";
 import Docker from "dockerode";
 import { FumehoodError, sentence } from "../../protocol/errors.js";
 import { abortable } from "../../protocol/waiting.js";
@@ -37,6 +38,8 @@ export class DockerClient {
     this.url = endpoint.url;
     const options = connectionOptions(endpoint);
     this.agent = new (options.protocol === "https" ? HttpsAgent : Agent)({ keepAlive: true, timeout: 5000 });
+    // dockerode inspects each request's options in depth, for a debug line. Through the agent that reaches every socket.
+    Object.assign(this.agent, { [inspect.custom]: () => "agent" });
     this.api = new Docker({ ...options, agent: this.agent } as Docker.DockerOptions);
   }
 

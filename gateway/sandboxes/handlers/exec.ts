@@ -67,7 +67,7 @@ async function resendOutput(
 async function followJob(
   container: Container,
   command: Command,
-  { id, body, sink, signal, resume }: SandboxCall,
+  { id, body, sink, signal, resume, sandbox, registry }: SandboxCall,
   isFirst: boolean,
 ): Promise<ExecResult> {
   let offset = resume?.offset ?? 0;
@@ -87,7 +87,7 @@ async function followJob(
     sink &&
     ((bytes, side) => {
       offset += bytes.length;
-      return unlessAborted(sink(bytes, side), signal);
+      return unlessAborted(Promise.all([sink(bytes, side), registry.outputPace.after(sandbox, bytes.length)]), signal);
     });
 
   signal?.addEventListener("abort", onAbort);

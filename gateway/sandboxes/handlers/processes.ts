@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { FumehoodError, isDisconnect } from "../../protocol/errors.js";
 import type { processOperations } from "../../protocol/operations/commands.js";
-import type { OperationName, Parsed } from "../../protocol/operations.js";
+import type { OperationName, Output, Parsed } from "../../protocol/operations.js";
 import type { ExecResult, ProcessInfo } from "../../protocol/schemas.js";
 import { PROCESS_LOST, recordEnding } from "../unclaimed.js";
 import { cutOffEarlier, passToBox } from "./box.js";
@@ -75,7 +75,11 @@ export const processHandlers: Handlers<OperationName & `process.${string}`> = {
   "process.spawn": spawn,
   "process.list": async (_, call) => ({ processes: await list(call) }),
   "process.wait": ({ id }, call) => wait(id, call),
-  "process.logs": passed("process.logs"),
+  async "process.logs"(input, call) {
+    const page: Output<"process.logs"> = await passed("process.logs")(input, call);
+    await call.registry.outputPace.after(call.sandbox, page.data.length);
+    return page;
+  },
   "process.write": passed("process.write"),
   "process.signal": passed("process.signal"),
   "process.resize": passed("process.resize"),
