@@ -11,6 +11,11 @@ export default defineConfig({
     projects: [
       project("embedded", ["test/*.test.ts", "test/behaviour/*.test.ts"]),
       project("gateway", ["test/gateway/*.test.ts", "test/behaviour/*.test.ts"], { provide: { viaGateway: true } }),
+      project("agent", ["test/agent/*.test.ts"]),
+      project("postgres", ["test/agent/*.test.ts", "test/gateway/*.test.ts", "test/behaviour/*.test.ts"], {
+        provide: { viaGateway: true },
+        globalSetup: "test/support/postgres.ts",
+      }),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000 }),
     ],
   },

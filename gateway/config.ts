@@ -8,6 +8,7 @@ import type { BuildNetwork } from "./engine/docker/image.js";
 import { BOUNDS } from "./protocol/bounds.js";
 import { FumehoodError, sentence } from "./protocol/errors.js";
 import { count, type Limits, limits, parseInput, path, withLimits } from "./protocol/schemas.js";
+import type { Location } from "./storage/open.js";
 
 /** Where `npm run setup` puts the engine that it starts on a machine that has none. */
 export const PRIVATE_ENGINE_SOCKET = "/run/fumehood/docker.sock";
@@ -20,6 +21,11 @@ export const duration = z.number().positive();
 export const openOptions = z.strictObject({
   /** Holds the database. Processes that share it share sandbox names. */
   dataDir: path.optional(),
+  /** A PostgreSQL database to use instead of SQLite. */
+  databaseUrl: z
+    .string()
+    .regex(/^postgres(ql)?:\/\//, "Expected postgres://user:password@host/database")
+    .optional(),
   /** The engine's address, as DOCKER_HOST would spell it. */
   dockerHost: path.optional(),
   /** An image built FROM the default one. */
@@ -67,13 +73,27 @@ export interface Config extends z.output<typeof openOptions> {
   buildNetwork: BuildNetwork;
 }
 
+const location = openOptions.pick({ dataDir: true, databaseUrl: true });
+
+export function loadLocation(options: z.input<typeof location>, env = process.env): Location {
+  const { dataDir = env.FUMEHOOD_DATA_DIR, databaseUrl = env.FUMEHOOD_DATABASE_URL } = parseInput(
+    location,
+    options,
+    "options",
+  );
+  const dataHome = env.XDG_DATA_HOME || join(env.HOME || homedir(), ".local/share");
+  return {
+    dataDir: resolve(dataDir || join(dataHome, "fumehood")),
+    databaseUrl: parseInput(location.shape.databaseUrl, databaseUrl || undefined, "FUMEHOOD_DATABASE_URL"),
+  };
+}
+
 export function loadConfig(options: OpenOptions = {}, env: NodeJS.ProcessEnv = process.env): Config {
   const given = parseInput(openOptions, options, "options for Fumehood.open");
   const home = env.HOME || homedir();
-  const dataHome = env.XDG_DATA_HOME || join(home, ".local/share");
   return {
     ...given,
-    dataDir: resolve(given.dataDir ?? (env.FUMEHOOD_DATA_DIR || join(dataHome, "fumehood"))),
+    ...loadLocation({ dataDir: given.dataDir, databaseUrl: given.databaseUrl }, env),
     limits: withLimits(DEFAULT_LIMITS, given.limits),
     onProgress: given.onProgress ?? ((line) => process.stderr.write(`${line}\n`)),
     endpoints: engineEndpoints(given.dockerHost ?? env.DOCKER_HOST, home, env),
@@ -82,11 +102,33 @@ export function loadConfig(options: OpenOptions = {}, env: NodeJS.ProcessEnv = p
 }
 
 /** What the command line takes from the environment. */
-export function commandLineDefaults(env = process.env): Partial<Record<"url" | "token" | "user" | "config", string>> {
+export function commandLineDefaults(
+  env = process.env,
+): Partial<Record<"url" | "token" | "user" | "config" | "editor", string>> {
   const [url, token, user, config] = ["URL", "TOKEN", "USER", "CONFIG"].map(
     (name) => env[`FUMEHOOD_${name}`] || undefined,
   );
-  return { url, token, user, config };
+  return { url, token, user, config, editor: env.VISUAL || env.EDITOR || undefined };
+}
+
+/** The providers' clients read the keys themselves. */
+export function modelEnvironment(env = process.env): {
+  model?: string;
+  hasAnthropicKey: boolean;
+  hasOpenAiKey: boolean;
+  openAiUrl?: string;
+} {
+  return {
+    model: env.FUMEHOOD_MODEL || undefined,
+    hasAnthropicKey: Boolean(env.ANTHROPIC_API_KEY),
+    hasOpenAiKey: Boolean(env.OPENAI_API_KEY),
+    openAiUrl: env.OPENAI_BASE_URL || undefined,
+  };
+}
+
+export function withoutModelKeys(text: string, env = process.env): string {
+  const keys = [env.ANTHROPIC_API_KEY, env.OPENAI_API_KEY].filter((key): key is string => (key?.length ?? 0) >= 8);
+  return keys.reduce((rest, key) => rest.replaceAll(key, "[key]"), text);
 }
 
 /** An engine that was asked for is the only one tried: on another, every sandbox's files would be missing. */

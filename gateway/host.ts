@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { mkdirSync } from "node:fs";
 import type { Link } from "./client/fumehood.js";
 import { type Config, loadConfig, type OpenOptions } from "./config.js";
 import { DockerClient } from "./engine/docker/client.js";
@@ -8,7 +8,7 @@ import { FumehoodError } from "./protocol/errors.js";
 import { Dispatcher } from "./sandboxes/dispatch.js";
 import type { Handlers } from "./sandboxes/handlers/call.js";
 import { Journal } from "./sandboxes/journal.js";
-import type { Principal } from "./sandboxes/principal.js";
+import { identityOf, type Principal } from "./sandboxes/principal.js";
 import { Registry } from "./sandboxes/registry.js";
 import type { Observer } from "./sandboxes/services.js";
 import type { Policy } from "./sandboxes/settings.js";
@@ -16,12 +16,12 @@ import { AuditTable } from "./storage/audit-table.js";
 import { BaselineTable } from "./storage/baseline-table.js";
 import type { Storage } from "./storage/database.js";
 import { JournalTable } from "./storage/journal-table.js";
+import { type Owner, openStorage } from "./storage/open.js";
 import { ProcessTable } from "./storage/process-table.js";
 import { SandboxTable } from "./storage/sandbox-table.js";
-import { openSqlite } from "./storage/sqlite.js";
 
 /** The caller of an embedded Fumehood. */
-const LOCAL: Principal = { tenant: "local", owner: "", role: "admin" };
+export const LOCAL: Principal = { tenant: "local", owner: "", role: "admin" };
 /** Its callers meet every cause in their own calls. */
 const NO_OBSERVER: Observer = { containerLost() {}, backgroundFailure() {} };
 
@@ -32,10 +32,10 @@ export interface Host {
   close(reason: FumehoodError): Promise<void>;
 }
 
-/** What a server adds. Its containers outlive it, for the next one to adopt. */
+/** What a server adds. With a policy, containers outlive the host, for the next one to adopt. */
 export interface Serving {
-  policy: Policy;
-  observer: Observer;
+  policy?: Policy;
+  observer?: Observer;
   handlers: Partial<Handlers>;
 }
 
@@ -47,6 +47,8 @@ export async function prepareEngine(config: Config): Promise<{ client: DockerCli
 
 /** Wires the sandboxes to the engine and the database. Closing it, or a failure here, closes the database too. */
 export async function openHost(config: Config, { database, instanceId }: Storage, serving?: Serving): Promise<Host> {
+  // Its disk is watched even if the database is elsewhere.
+  mkdirSync(config.dataDir, { recursive: true, mode: 0o700 });
   const { client, image } = await prepareEngine(config).catch(async (error) => {
     await database.close();
     throw error;
@@ -65,7 +67,7 @@ export async function openHost(config: Config, { database, instanceId }: Storage
   const dispatcher = new Dispatcher(registry, serving?.handlers);
 
   const close = async (reason: FumehoodError): Promise<void> => {
-    await dispatcher.close(reason, serving ? "leave" : "close");
+    await dispatcher.close(reason, serving?.policy ? "leave" : "close");
     client.close();
     await database.close();
   };
@@ -76,12 +78,17 @@ export async function openHost(config: Config, { database, instanceId }: Storage
   return { dispatcher, registry, client, close };
 }
 
-/** A gateway inside this process. */
-export async function openEmbedded(options?: OpenOptions): Promise<Link> {
-  const config = loadConfig(options);
-  const { dispatcher, close } = await openHost(config, openSqlite(join(config.dataDir, "fumehood.db")));
+export function linkTo({ dispatcher, registry, close }: Host, principal: Principal): Link {
   return {
-    dispatch: (operation, input, options) => dispatcher.dispatch(LOCAL, operation, input, options),
+    dispatch: (operation, input, options) => dispatcher.dispatch(principal, operation, input, options),
+    identity: identityOf(principal),
+    home: { database: registry.services.database },
     close: () => close(new FumehoodError("closed", "Fumehood has been closed.")),
   };
+}
+
+/** A gateway inside this process. */
+export async function openEmbedded(options?: OpenOptions, owner: Owner = "embedded"): Promise<Link> {
+  const config = loadConfig(options);
+  return linkTo(await openHost(config, await openStorage(config, owner)), LOCAL);
 }

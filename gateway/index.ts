@@ -4,6 +4,9 @@ import type { OpenOptions } from "./config.js";
 export { RoutedBackend } from "./backend/routed-backend.js";
 export { SandboxBackend, type SandboxBackendOptions } from "./backend/sandbox-backend.js";
 export * from "./client/index.js";
+export { createSandboxAgent, type SandboxAgent, type SandboxAgentOptions } from "./harness/sandbox-agent.js";
+export { type CheckpointerOptions, SqlCheckpointer } from "./persistence/checkpointer.js";
+export { SqlStore } from "./persistence/store.js";
 export type { OpenOptions };
 
 export class Fumehood extends Client {

@@ -7,7 +7,10 @@ import { startScript } from "./support/child.js";
 const ORDER = [
   ["cli"],
   ["server"],
+  ["agent"],
   ["index"],
+  ["harness"],
+  ["persistence"],
   ["host"],
   ["config"],
   ["backend"],

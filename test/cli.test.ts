@@ -6,11 +6,11 @@ import { startNode } from "./support/child.js";
 import { folderWith, removeInstance, resourcesOf, writeFiles } from "./support/fixtures.js";
 
 function fumehood(args, { cwd = folderWith(), env = {}, stdin = "ignore", dataDir = folderWith() } = {}) {
-  onTestFinished(() => removeInstance(join(dataDir, "cli")));
+  onTestFinished(() => removeInstance(dataDir));
   const options = { cwd, env: { FUMEHOOD_DATA_DIR: dataDir, ...env }, stdio: [stdin, "pipe", "pipe"] };
   return {
     ...startNode([resolve("dist/cli/main.js"), ...args], options),
-    left: () => resourcesOf(join(dataDir, "cli")),
+    left: () => resourcesOf(dataDir),
   };
 }
 const NOTHING = { containers: [], volumes: [] };

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { getConfig, type LangGraphRunnableConfig } from "@langchain/langgraph";
+import { threadSandboxName } from "../protocol/paths.js";
 
 export type RunConfig = LangGraphRunnableConfig;
 
@@ -8,13 +9,19 @@ export function currentConfig(): RunConfig {
   return getConfig() ?? {};
 }
 
-/** Names a conversation: its thread, and the user whom the server has authenticated, if any. */
-export function threadName({ configurable }: RunConfig): string | undefined {
-  const thread = configurable?.thread_id;
-  if (thread === undefined || thread === null || thread === "") return undefined;
-  const user = configurable?.langgraph_auth_user?.identity ?? configurable?.langgraph_auth_user_id;
-  const parts = user ? [user, thread] : [thread];
-  return ["thread", ...parts.map((part) => encodeURIComponent(part))].join(":");
+/** The user whom the server has authenticated, or whom the application names. */
+export function userOf({ configurable }: RunConfig): string | undefined {
+  const user =
+    configurable?.langgraph_auth_user?.identity ?? configurable?.langgraph_auth_user_id ?? configurable?.user_id;
+  return user === undefined || user === null || user === "" ? undefined : String(user);
+}
+
+/** Names a conversation: its thread, and its user if it has one. */
+export function threadName(config: RunConfig): string | undefined {
+  const thread = config.configurable?.thread_id;
+  return thread === undefined || thread === null || thread === ""
+    ? undefined
+    : threadSandboxName(thread, userOf(config));
 }
 
 /** How often each run of a tool has made each call. */

@@ -31,6 +31,8 @@ import { ThreadSandboxes, type ThreadSandboxOptions } from "./thread-sandboxes.j
 export interface SandboxBackendOptions extends ThreadSandboxOptions {
   /** For each command. Waiting for a container does not count. */
   timeoutMs?: number;
+  /** Runs before each command. */
+  beforeCommand?: (box: Sandbox) => unknown;
   /** Gets each command's output as it comes. */
   onOutput?: (text: string, config: RunConfig) => unknown;
   /** Told of failures that are not the model's doing, such as an engine that is down. To end the run, throw from it. */
@@ -59,7 +61,13 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     private readonly source: Fumehood | Sandbox,
     private readonly options: SandboxBackendOptions = {},
   ) {
-    const { timeoutMs: _timeout, onOutput: _output, onInfrastructureError: _error, ...sandboxOptions } = options;
+    const {
+      timeoutMs: _timeout,
+      onOutput: _output,
+      onInfrastructureError: _error,
+      beforeCommand: _before,
+      ...sandboxOptions
+    } = options;
     this.sandboxes = new ThreadSandboxes(source, sandboxOptions);
     this.id = "id" in source ? source.id : `fumehood-${randomUUID()}`;
   }
@@ -96,7 +104,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
   }
 
   execute(command: string): Promise<ExecuteResponse> {
-    const { timeoutMs, onOutput } = this.options;
+    const { timeoutMs, onOutput, beforeCommand } = this.options;
     return this.settle<ExecuteResponse>(
       async (config) => {
         const { signal } = config;
@@ -107,7 +115,10 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
           idempotencyKey: idempotencyKey(config, "execute", command),
           onOutput: onOutput && ((text: string) => onOutput(text, config)),
         };
-        const run = await this.sandboxes.use(config, (box) => box.exec(command, options));
+        const run = await this.sandboxes.use(config, async (box) => {
+          await beforeCommand?.(box);
+          return box.exec(command, options);
+        });
         signal?.throwIfAborted();
         const { stdout, stderr, notice, exitCode, truncated } = run;
         return { output: stdout + stderr + (notice ? `\n[${notice}]` : ""), exitCode, truncated };

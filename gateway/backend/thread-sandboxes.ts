@@ -8,6 +8,8 @@ import { type RunConfig, threadName } from "./run-config.js";
 export interface ThreadSandboxOptions extends SandboxOptions {
   /** Runs once for each sandbox, before its first call. If it fails, the next call tries it again. */
   setup?: (box: Sandbox, config: RunConfig) => unknown;
+  /** Folders that nothing may change once `setup` is done. */
+  readOnly?: string[];
   /** The sandbox to use, instead of one for each thread. */
   name?: string | ((config: RunConfig) => string);
 }
@@ -28,11 +30,14 @@ export class ThreadSandboxes {
   /** Runs `work` on the run's sandbox. If that one has been destroyed, the thread gets a new one. */
   async use<T>(config: RunConfig, work: (box: Sandbox) => Promise<T>): Promise<T> {
     const name = this.nameFor(config);
+    const { readOnly } = this.options;
     const isPerThread = "sandbox" in this.source;
     for (let mayRetry = isPerThread; ; mayRetry = false) {
       const ready = this.ready.get(name) ?? this.open(name, config);
       const box = await abortable(ready, config.signal);
       try {
+        // Before every call, since a push lifts it.
+        if (readOnly?.length) await box.setReadOnly(readOnly);
         return await work(box);
       } catch (error) {
         if (!mayRetry || !FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
@@ -64,10 +69,11 @@ export class ThreadSandboxes {
   }
 
   private async openAndSetUp(name: string, config: RunConfig): Promise<Sandbox> {
-    const { setup, name: _, ...options } = this.options;
+    const { setup, name: _, readOnly, ...options } = this.options;
     const fresh = options.fresh && !this.refreshed.has(name);
     const box = "sandbox" in this.source ? await this.source.sandbox(name, { ...options, fresh }) : this.source;
     if (fresh) this.refreshed.add(name);
+    if (readOnly?.length === 0) await box.setReadOnly([]);
     if (!setup) return box;
     await box
       .prepare(() => setup(box, config))

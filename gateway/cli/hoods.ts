@@ -1,7 +1,6 @@
-import { join } from "node:path";
 import { Fumehood } from "../client/fumehood.js";
 import type { Sandbox } from "../client/sandbox.js";
-import { commandLineDefaults, loadConfig } from "../config.js";
+import { commandLineDefaults } from "../config.js";
 import { FumehoodError } from "../protocol/errors.js";
 import { DEFAULT_PORT } from "../protocol/socket-channel.js";
 import { say } from "./output.js";
@@ -31,10 +30,10 @@ export function connect(flags: ClientFlags = {}): Promise<Fumehood> {
   });
 }
 
-/** For one throwaway sandbox. It has its own database, so that it never adopts an application's containers. */
+/** For one throwaway sandbox. */
 export async function openTemporaryHood(): Promise<Fumehood> {
   const { openEmbedded } = await import("../host.js");
-  return new Fumehood(await openEmbedded({ dataDir: join(loadConfig().dataDir, "cli"), pool: { size: 0 } }));
+  return new Fumehood(await openEmbedded({ pool: { size: 0 } }, "run"));
 }
 
 export function existing(hood: Fumehood, name: string): Promise<Sandbox> {

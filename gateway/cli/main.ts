@@ -18,6 +18,8 @@ const transfers = () => import("./commands/transfer.js");
 const processes = () => import("./commands/processes.js");
 const tokens = () => import("./commands/tokens.js");
 const upkeep = () => import("./commands/upkeep.js");
+const agents = () => import("./commands/agent.js");
+const memories = () => import("./commands/memory.js");
 const backups = () => import("./commands/backup.js");
 
 const program = new Command("fumehood")
@@ -29,14 +31,18 @@ const program = new Command("fumehood")
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : FAILED));
 
 const withJson = (command: Command): Command => command.option("--json", "print the result as JSON");
-const client = (signature: string, description: string): Command =>
-  withJson(program.command(signature).description(description))
+const client = (signature: string, description: string, parent = program): Command =>
+  withJson(parent.command(signature).description(description))
     .option("--url <address>", "the gateway, instead of FUMEHOOD_URL")
     .option("--user <name>", "with a service token, the user to act for");
 const withDataFolder = (command: Command): Command =>
   command
     .option("--data-dir <folder>", "where the gateway keeps its database, instead of FUMEHOOD_DATA_DIR")
     .option("--config <file>", "the gateway's YAML or JSON settings, instead of FUMEHOOD_CONFIG");
+const withAgentModule = (command: Command): Command =>
+  withDataFolder(command).option("--agent <file>", "a module that exports an agent of your own");
+const agentCommand = (signature: string, description: string, parent?: Command): Command =>
+  withAgentModule(client(signature, description, parent));
 const withVariables = (command: Command): Command =>
   command.option("-e, --env <NAME=VALUE>", "set a variable (repeatable)", variable);
 const withSpec = (command: Command): Command =>
@@ -60,6 +66,26 @@ withSpec(withCopying(withCommand(client("run", "Copy a folder into a new sandbox
   .option("--pull", "copy changed files back afterwards")
   .passThroughOptions()
   .action(lazily(() => import("./commands/run.js"), "run"));
+withCopying(agentCommand("agent [task...]", "Have an agent work on a copy of a folder. With no task, talk to it."))
+  .option("--dir <folder>", "the folder to copy", ".")
+  .option("--thread <id>", "the conversation to go on with, or to start")
+  .option("--model <provider:name>", "such as anthropic:claude-sonnet-4-6, or openai:NAME with OPENAI_BASE_URL")
+  .option("--apply", "copy the changes back without asking")
+  .option("--no-apply", "only show the changes")
+  .action(lazily(agents, "agent"));
+const thread = program.command("thread").description("List and delete the agent's conversations.");
+agentCommand("ls", "List your threads.", thread).action(lazily(agents, "listThreads"));
+agentCommand("rm <thread...>", "Delete threads, with their sandboxes.", thread).action(lazily(agents, "removeThreads"));
+const memory = program.command("memory").description("See and change what the agent keeps across threads.");
+for (const [signature, description, action] of [
+  ["ls [path]", "List the files in /memories/, /shared/ and /skills/.", "list"],
+  ["cat <path>", "Print one. A relative path is under /memories/.", "show"],
+  ["edit <path>", "Open one in $EDITOR.", "edit"],
+  ["put <path> <source>", "Store a file or a folder of this machine's, or - for stdin.", "put"],
+  ["rm <path>", "Remove a file or a folder.", "remove"],
+] as const) {
+  agentCommand(signature, description, memory).action(lazily(memories, action));
+}
 program
   .command("doctor")
   .description("Check the set-up with a real sandbox, and say how to fix what is wrong.")
@@ -107,7 +133,7 @@ client("audit [sandbox]", "Show who ran or changed what, newest first.")
   .action(lazily(upkeep, "audit"));
 
 program.commandsGroup("Running a gateway:");
-withDataFolder(program.command("serve").description("Run the gateway."))
+withAgentModule(program.command("serve").description("Run the gateway."))
   .option("--port <n>", "0 picks a free one (default: 7411)", wholeNumber)
   .option("--host <address>", "where to listen (default: 127.0.0.1)")
   .action(lazily(() => import("./commands/serve.js"), "serve"));

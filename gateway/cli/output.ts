@@ -6,6 +6,9 @@ export function printable(text: string): string {
   return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
 }
 
+/** The same for text of many lines. */
+export const printableLines = (text: string): string => text.replace(/\r(?=\n)/g, "").replace(/[^\n\t]+/g, printable);
+
 /** The library's messages name its options. Here the user needs the flags. */
 function withFlags(message: string): string {
   return message

@@ -59,10 +59,10 @@ export class Files {
   /** Writes many files in one call. Returns, for each in order, its error or undefined. */
   async writeMany(
     files: Array<[path: string, content: string | Uint8Array]>,
-    { signal, idempotencyKey: key }: ChangeOptions = {},
+    { signal, idempotencyKey: key, mode }: ChangeOptions & { mode?: number } = {},
   ): Promise<Array<FumehoodError | undefined>> {
     const contents = files.map(([, content]) => toBytes(content));
-    const input = { files: files.map(([path], index) => ({ path, size: contents[index]?.length ?? 0 })) };
+    const input = { mode, files: files.map(([path], index) => ({ path, size: contents[index]?.length ?? 0 })) };
     const { failures } = await this.dispatch("files.writeMany", input, { body: coalesce(contents), signal, key });
     const errors = new Map(failures.map(({ index, error }) => [index, FumehoodError.revive(error)]));
     return files.map((_, index) => errors.get(index));

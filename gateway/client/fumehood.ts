@@ -2,12 +2,27 @@ import { setMaxListeners } from "node:events";
 import type { AuditEntry, OwnedSandbox, TokenInfo } from "../protocol/operations/upkeep.js";
 import type { Dispatch, Input, Output } from "../protocol/operations.js";
 import type { SandboxInfo, SandboxOptions } from "../protocol/schemas.js";
+import type { Database } from "../storage/database.js";
+import { Memory } from "./memory.js";
 import type { ConnectOptions } from "./remote/session.js";
 import { Sandbox } from "./sandbox.js";
+
+/** Whom a hood acts as. The user is null for a tenant's service, and for an embedded hood. */
+export type Identity = Output<"identity">;
+
+/** What an agent gets from a hood whose gateway is in the same process. */
+export interface Home {
+  database: Database;
+  /** From the gateway's config file. */
+  settings?: object;
+  onOutput?(text: string, config: object): unknown;
+}
 
 /** A way to a gateway, wherever it runs. */
 export interface Link {
   dispatch: Dispatch;
+  identity: Identity;
+  home?: Home;
   close(): Promise<void>;
 }
 
@@ -32,6 +47,19 @@ export class Fumehood implements AsyncDisposable {
   static async connect<Hood extends Fumehood>(this: new (link: Link) => Hood, options: ConnectOptions): Promise<Hood> {
     const { connect } = await import("./remote/link.js");
     return new this(await connect(options));
+  }
+
+  get identity(): Identity {
+    return this.link.identity;
+  }
+
+  get home(): Home | undefined {
+    return this.link.home;
+  }
+
+  /** Through a gateway. */
+  get memory(): Memory {
+    return new Memory(this.link.dispatch);
   }
 
   get closed(): boolean {
@@ -63,7 +91,10 @@ export class Fumehood implements AsyncDisposable {
     // An absent user must not quietly become the tenant itself.
     const dispatch: Dispatch = (operation, input, options) =>
       this.link.dispatch(operation, input, { ...options, user: user ?? "" });
-    return new Fumehood({ dispatch, close: () => this.close() }, this.lifetime);
+    return new Fumehood(
+      { dispatch, identity: { ...this.identity, user: user ?? "" }, home: this.home, close: () => this.close() },
+      this.lifetime,
+    );
   }
 
   /** Who ran or changed what, and how it ended. Newest first. */

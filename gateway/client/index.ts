@@ -16,5 +16,6 @@ export { Fumehood } from "./fumehood.js";
 export type { LogPage, Process, SpawnOptions, Terminal, TerminalOptions } from "./process.js";
 export type { ConnectOptions } from "./remote/session.js";
 export { type ExecOptions, Sandbox } from "./sandbox.js";
+export type { Diff, DiffOptions } from "./transfer/diff.js";
 export type { TransferOptions, TransferResult } from "./transfer/plan.js";
 export type { PushOptions } from "./transfer/select.js";

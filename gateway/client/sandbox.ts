@@ -7,6 +7,7 @@ import { type Content, toBody } from "./content.js";
 import { type ChangeOptions, Files } from "./files.js";
 import { type ForwardOptions, forward, type PortForward } from "./forward.js";
 import { Process, type SpawnOptions, Terminal, type TerminalOptions } from "./process.js";
+import { type Diff, type DiffOptions, diff } from "./transfer/diff.js";
 import type { TransferOptions, TransferResult } from "./transfer/plan.js";
 import { pull } from "./transfer/pull.js";
 import { push } from "./transfer/push.js";
@@ -78,6 +79,18 @@ export class Sandbox implements AsyncDisposable {
   /** Brings back what changed since the push. Into a new folder it brings everything. */
   pull(folder: string, options: TransferOptions = {}): Promise<TransferResult> {
     return pull(this.dispatch, folder, options);
+  }
+
+  /** What changed since the push: all that a pull would bring back. */
+  diff(options: DiffOptions = {}): Promise<Diff> {
+    return diff(this.dispatch, options);
+  }
+
+  /** Of /workspace, /home/sandbox and /tmp. A change stops the container, with all that runs in it. */
+  async setReadOnly(folders: string[]): Promise<void> {
+    const { readOnly } = await this.info();
+    if (String(readOnly.toSorted()) !== String(folders.toSorted()))
+      await this.dispatch("sandbox.setReadOnly", { folders });
   }
 
   /** Runs `setup` unless one has succeeded on this sandbox before, in this process or another. */

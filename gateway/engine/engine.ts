@@ -9,6 +9,8 @@ export interface ContainerSpec {
   command: string[];
   limits: Limits;
   volumes: Array<{ id: string; path: string }>;
+  /** Of the volumes' paths and /tmp. */
+  readOnly: string[];
   /** Whether the volumes are still to be made. If not, they must be the ones that were made before. */
   newVolumes: boolean;
 }

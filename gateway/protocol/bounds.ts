@@ -24,6 +24,12 @@ export const BOUNDS = {
   /** JSON can spell a byte in six characters, so this stays under a sixth of `replyBytes`. */
   resultsChars: 5 * MIB,
   treeEntries: 500_000,
+  /** Of one of the agent's files outside the sandbox. */
+  storedFileBytes: 16 * MIB,
+  /** How much of each memory file the model is given unasked. */
+  memoryBytes: 32 * KIB,
+  /** They are copied into the box's memory. */
+  skillsBytes: 16 * MIB,
   /** The largest message that the gateway accepts from a box, and that a box accepts from the gateway. */
   replyBytes: 32 * MIB,
   requestBytes: 256 * MIB,

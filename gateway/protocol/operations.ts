@@ -3,6 +3,7 @@ import type { CallOptions } from "./channel.js";
 import { boxOperations } from "./operations/box.js";
 import { commandOperations } from "./operations/commands.js";
 import type { executorOperations } from "./operations/executor.js";
+import { memoryOperations } from "./operations/memory.js";
 import type { Operation } from "./operations/operation.js";
 import { sandboxOperations } from "./operations/sandboxes.js";
 import { tokenOperations, upkeepOperations } from "./operations/upkeep.js";
@@ -12,6 +13,7 @@ export const operations = {
   ...sandboxOperations,
   ...commandOperations,
   ...boxOperations,
+  ...memoryOperations,
   ...upkeepOperations,
   ...tokenOperations,
 } as const satisfies Record<string, Operation>;

@@ -5,6 +5,9 @@ export const HOME = "/home/sandbox";
 export const TMP = "/tmp";
 /** The executor and its tools. */
 export const TOOLS = "/.fumehood";
+/** The image links the first to the second, which is in memory and so is there even if all else is read-only. */
+export const SKILLS = "/skills";
+export const SKILLS_COPY = "/dev/shm/.skills";
 
 export const DURABLE_FOLDERS = [WORKSPACE, HOME];
 export const WRITABLE_FOLDERS = [WORKSPACE, HOME, TMP];
@@ -29,4 +32,9 @@ export function ancestorsOf(path: string): string[] {
 /** Orders by path, so that a folder comes before what it holds. */
 export function byPath(a: { path: string }, b: { path: string }): number {
   return a.path < b.path ? -1 : Number(a.path > b.path);
+}
+
+/** The name of a thread's sandbox. An application that serves several users through one hood names the user too. */
+export function threadSandboxName(thread: string, user?: string): string {
+  return ["thread", ...(user ? [user, thread] : [thread]).map((part) => encodeURIComponent(part))].join(":");
 }

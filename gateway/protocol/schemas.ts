@@ -70,6 +70,7 @@ export const sandboxInfo = z.object({
   containerId: z.string().nullable(),
   image: z.string(),
   limits,
+  readOnly: z.array(z.string()),
   /** Whether `setup` has succeeded on it. */
   prepared: z.boolean(),
   createdAt: z.number(),

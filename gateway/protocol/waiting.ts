@@ -50,3 +50,16 @@ export class Pacer {
     this.since = Date.now();
   }
 }
+
+/** Runs the work for each key one piece at a time, in the order in which it came. */
+export class Turns {
+  private readonly last = new Map<string, Promise<unknown>>();
+
+  take<T>(key: string, work: () => Promise<T>): Promise<T> {
+    const result = (this.last.get(key) ?? Promise.resolve()).then(work);
+    const leave = (): unknown => this.last.get(key) === settled && this.last.delete(key);
+    const settled: Promise<unknown> = result.then(leave, leave);
+    this.last.set(key, settled);
+    return result;
+  }
+}

@@ -7,7 +7,7 @@ import type { Principal } from "./principal.js";
 
 /** The fields of an input that say what was done. Contents and variables may be secret, and are left out. */
 const TELLING = new Set([
-  ...["command", "cwd", "terminal", "id", "signal", "path", "port"],
+  ...["command", "cwd", "terminal", "id", "signal", "path", "port", "folders"],
   ...["name", "fresh", "image", "runtime", "limits", "olderThanMs", "dryRun", "tenant", "user", "role"],
 ]);
 const PATH_LISTS = new Set(["files", "write", "remove"]);

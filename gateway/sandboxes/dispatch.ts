@@ -24,7 +24,7 @@ import type { Registry } from "./registry.js";
 
 /** Longer than any client tries to reconnect, and than any transfer may take. */
 const TRANSIENT_KEY_MS = 2 * 60 * 60_000;
-const addressing = z.object({ sandbox: label.optional(), user: label.optional(), key: label.optional() });
+export const addressing = z.object({ sandbox: label.optional(), user: label.optional(), key: label.optional() });
 
 /** The one path that every call takes: validate, authorise, lease, journal, handle, audit. */
 export class Dispatcher {

@@ -11,7 +11,15 @@ const NODE_FLAGS = ["--v8-pool-size=1"];
 /** Equal for specs that the same container can serve. `env` is not part of it, as that travels with each command. */
 export function containerKey(spec: Spec, settings: Settings): string {
   const { image, runtime, limits } = resolveSpec(spec, settings);
-  return JSON.stringify([image, runtime, limits.memoryMb, limits.cpus, limits.processes, limits.diskMb]);
+  return JSON.stringify([
+    image,
+    runtime,
+    limits.memoryMb,
+    limits.cpus,
+    limits.processes,
+    limits.diskMb,
+    spec.readOnly ?? [],
+  ]);
 }
 
 export function volumesOf(unique: string): Pick<SandboxRow, "workspaceVolume" | "homeVolume"> {
@@ -33,6 +41,7 @@ export function containerSpec(row: SandboxRow, settings: Settings): ContainerSpe
       { id: row.workspaceVolume, path: WORKSPACE },
       { id: row.homeVolume, path: HOME },
     ],
+    readOnly: row.spec.readOnly ?? [],
     newVolumes: !row.volumesExist,
   };
 }

@@ -14,13 +14,16 @@ const MACHINE = `${hostname()} ${existsSync("/proc/self/ns/pid") ? readlinkSync(
 
 type Lease = Pick<SandboxRow, "leaseHolder" | "leaseEpoch" | "leaseExpiresAt">;
 
+/** Names this process, so that another can tell when it has died. */
+export const newHolder = (): string => JSON.stringify([MACHINE, process.pid, randomUUID()]);
+
 export function sandboxNotFound(): FumehoodError {
   return new FumehoodError("sandbox_not_found", "The sandbox was not found; it may have been destroyed.");
 }
 
 /** One process at a time may use a sandbox, since two clients of one container would garble each other's frames. */
 export class Leases {
-  private readonly holder = JSON.stringify([MACHINE, process.pid, randomUUID()]);
+  private readonly holder = newHolder();
   private readonly held = new Set<string>();
   private renewedAt = Date.now();
   private renewing?: Promise<void>;
@@ -84,16 +87,16 @@ export class Leases {
 }
 
 export function isInForce(lease: Lease): boolean {
-  return lease.leaseExpiresAt > Date.now() && !holderIsGone(lease);
+  return lease.leaseExpiresAt > Date.now() && !holderIsGone(lease.leaseHolder);
 }
 
 export function isAbandoned(lease: Lease): boolean {
-  return holderIsGone(lease) || lease.leaseExpiresAt < Date.now() - ABANDONED_AFTER_MS;
+  return holderIsGone(lease.leaseHolder) || lease.leaseExpiresAt < Date.now() - ABANDONED_AFTER_MS;
 }
 
-function holderIsGone({ leaseHolder }: Lease): boolean {
-  if (!leaseHolder) return true;
-  const [machine, pid] = JSON.parse(leaseHolder);
+export function holderIsGone(holder: string | null): boolean {
+  if (!holder) return true;
+  const [machine, pid] = JSON.parse(holder);
   try {
     return machine === MACHINE && !process.kill(pid, 0);
   } catch (error) {

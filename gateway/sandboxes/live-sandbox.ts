@@ -73,6 +73,18 @@ export class LiveSandbox {
     });
   }
 
+  /** Unlike new limits this cannot wait for running jobs, which could go on writing. */
+  setReadOnly(readOnly: string[]): Promise<void> {
+    return this.inTurn(async () => {
+      await this.hold();
+      if (String(readOnly) === String(this.row.spec.readOnly ?? [])) return;
+      const why = "because its read-only folders changed";
+      await this.stop(why, await this.collect());
+      if (this.row.containerId) await this.removeContainer(stoppedNotice(why));
+      await this.save({ spec: { ...this.row.spec, readOnly } });
+    });
+  }
+
   /** Gives a pooled sandbox its identity. False if the name is taken. */
   async claim(changes: Partial<SandboxRow> & { tenant: string }): Promise<boolean> {
     this.slot?.chargeTo(changes.tenant);

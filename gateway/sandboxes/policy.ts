@@ -53,7 +53,7 @@ export async function refuseIfDiskIsFull(services: Services): Promise<void> {
   if (!neededMb) return;
   const freeMb = Math.floor((await freeBytes(services)) / MIB);
   if (freeMb >= neededMb) return;
-  const reason = `The gateway's disk has ${freeMb} MB free, and it makes no new sandboxes with less than ${neededMb} MB.`;
+  const reason = `The gateway's disk has ${freeMb} MB free, and it takes on nothing new with less than ${neededMb} MB.`;
   throw new FumehoodError("disk_full", reason, {
     hint: "Free space with `fumehood df` and `fumehood prune`, or have the operator lower newSandboxFreeDiskMb.",
   });

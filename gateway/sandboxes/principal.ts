@@ -21,8 +21,13 @@ export const NOBODY: Identity = { tenant: "", owner: "", name: null, session: nu
 /** Whether a sandbox lasts only as long as the process that made it. */
 export const isTransient = ({ name, session }: Identity): boolean => name === null && session === null;
 
+export const identityOf = ({ tenant, owner }: Principal): { tenant: string; user: string | null } => ({
+  tenant,
+  user: owner || null,
+});
+
 /** Returns the principal as whom the call acts, or refuses it. */
-export function authorise(caller: Principal, operation: Operation, user: string | undefined): Principal {
+export function authorise(caller: Principal, operation: Pick<Operation, "admin">, user: string | undefined): Principal {
   if (caller.role === "metrics") throw new FumehoodError("forbidden", "This token may only read /metrics.");
   if (user !== undefined && caller.role === "user" && user !== caller.owner) {
     throw new FumehoodError("forbidden", "A user's token cannot act for another user.", {

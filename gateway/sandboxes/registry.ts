@@ -48,6 +48,7 @@ export class Registry {
       runtime: runtime ?? base.runtime,
       limits: withLimits(base.limits, limits),
       env: env ?? base.env,
+      readOnly: base.readOnly,
     });
     // Another caller may take the name between the look and the creation. The next round then finds it.
     for (let round = 0; ; round++) {

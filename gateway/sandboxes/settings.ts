@@ -6,6 +6,8 @@ export interface Quota {
   sandboxes: number;
   /** Sandboxes that wait for a container. */
   queue: number;
+  /** Of the hosted agent, running or waiting. */
+  runs: number;
 }
 
 /** What a gateway's operator permits. The owner of an embedded Fumehood has no need of one. */

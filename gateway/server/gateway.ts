@@ -1,17 +1,20 @@
 import { type AddressInfo, isIPv6 } from "node:net";
 import type { FastifyInstance } from "fastify";
+import { LazyAgentService } from "../agent/lazy-service.js";
 import { type Host, openHost } from "../host.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
+import { openStorage } from "../storage/open.js";
+import { RunTable } from "../storage/run-table.js";
 import { SandboxTable } from "../storage/sandbox-table.js";
-import { openSqlite } from "../storage/sqlite.js";
 import { TokenTable } from "../storage/token-table.js";
 import { Calls, restarting } from "./calls.js";
-import { databaseFile, lockDataFolder } from "./data-folder.js";
+import { lockData } from "./data-lock.js";
 import { createHttpServer } from "./http.js";
 import { localTokens } from "./local-tokens.js";
 import { Monitor } from "./monitor.js";
 import type { ServerSettings } from "./settings.js";
 import { Sockets } from "./sockets.js";
+import { ThreadsApi } from "./threads-api.js";
 import { Throttle } from "./throttle.js";
 import { Tokens, tokenRevoked } from "./tokens.js";
 
@@ -23,6 +26,7 @@ export class Gateway {
   readonly throttle: Throttle;
   readonly calls: Calls;
   readonly sockets = new Sockets(this);
+  readonly threads = new ThreadsApi(this);
   private http?: FastifyInstance;
   private readonly timers: NodeJS.Timeout[];
 
@@ -31,6 +35,7 @@ export class Gateway {
     readonly host: Host,
     readonly tokens: Tokens,
     readonly monitor: Monitor,
+    readonly agent: LazyAgentService,
     private readonly unlock: () => void,
   ) {
     this.throttle = new Throttle(settings.policy.quotaOf);
@@ -46,16 +51,25 @@ export class Gateway {
 
   /** Adopts what the last gateway left running. Nothing is served until `listen`. */
   static async open(settings: ServerSettings): Promise<Gateway> {
+    const unlock = await lockData(settings.config);
+    return Gateway.openLocked(settings, unlock).catch((error) => {
+      unlock();
+      throw error;
+    });
+  }
+
+  private static async openLocked(settings: ServerSettings, unlock: () => void): Promise<Gateway> {
     const { config, policy } = settings;
-    const unlock = lockDataFolder(config.dataDir);
-    const storage = openSqlite(databaseFile(config.dataDir));
+    const storage = await openStorage(config, "gateway");
     await new SandboxTable(storage.database).takeOver();
     const monitor = new Monitor(settings.logLevel);
     const tokens = new Tokens(new TokenTable(storage.database));
-    const host = await openHost(config, storage, {
+    const agent = new LazyAgentService(() => host, settings.agent, settings.heartbeatMs);
+    const host: Host = await openHost(config, storage, {
       policy,
       observer: monitor,
       handlers: {
+        ...agent.handlers,
         "token.create": (input) => tokens.create(input),
         "token.list": async () => ({ tokens: await tokens.list() }),
         async "token.revoke"({ id }, { principal }) {
@@ -66,8 +80,18 @@ export class Gateway {
         },
       },
     });
-    const gateway: Gateway = new Gateway(settings, host, tokens, monitor, unlock);
+    const gateway: Gateway = new Gateway(settings, host, tokens, monitor, agent, unlock);
     return gateway;
+  }
+
+  /** Refuses an agent that cannot work as it is set up, and carries on the runs that the last gateway left. */
+  async startAgent(): Promise<void> {
+    const hasRuns = (await new RunTable(this.host.registry.services.database).active()).length > 0;
+    if (!hasRuns && Object.keys(this.settings.agent).length === 0) return;
+    const service = await this.agent.get();
+    await service.check();
+    await service.runs.recover("all");
+    await this.endRevoked();
   }
 
   /** Returns its address. */
@@ -97,8 +121,10 @@ export class Gateway {
 
   /** Drains, and leaves the containers running. */
   async close(): Promise<void> {
+    const { drainTimeoutMs } = this.settings;
+    const left = this.agent.loaded?.leave(restarting(), drainTimeoutMs);
     this.host.registry.services.admission.close(restarting());
-    await this.calls.drain(this.settings.drainTimeoutMs);
+    await Promise.all([left, this.calls.drain(drainTimeoutMs)]);
     for (const timer of this.timers) clearInterval(timer);
     // Lets the last answers be written.
     await new Promise(setImmediate);
@@ -109,12 +135,16 @@ export class Gateway {
   }
 
   private async endRevoked(): Promise<void> {
-    const active = [...this.calls.inFlight, ...this.sockets.sessions.values()];
-    for (const token of new Set(active.map(({ principal }) => principal.token as string))) {
+    const { calls, sockets, threads, agent } = this;
+    const callers = [...calls.inFlight, ...sockets.sessions.values()].map(({ principal }) => principal);
+    const inUse = [...callers, ...threads.open.values()].map(({ token }) => token as string);
+    for (const token of new Set([...inUse, ...(agent.loaded?.tokens ?? [])])) {
       if (!(await this.tokens.isRevoked(token))) continue;
-      for (const call of this.calls.inFlight) if (call.principal.token === token) call.cancel(tokenRevoked());
+      for (const call of calls.inFlight) if (call.principal.token === token) call.cancel(tokenRevoked());
+      for (const [response, principal] of threads.open) if (principal.token === token) response.destroy();
       this.sockets.closeRevoked(token);
       this.monitor.log.info({ token }, "token revoked");
+      await agent.loaded?.cancelRunsOf(token);
     }
   }
 

@@ -19,6 +19,10 @@ const ALWAYS = {
   "content-security-policy": "default-src 'none'; sandbox",
   "cache-control": "no-store",
 };
+const CROSS_ORIGIN = {
+  "allow-methods": "GET, POST, PATCH, DELETE",
+  "expose-headers": "content-location, location, retry-after",
+};
 
 function refuse(reply: FastifyReply, thrown: Error & { statusCode?: number }): void {
   const isMalformed = !FumehoodError.isInstance(thrown) && (thrown.statusCode ?? 500) < 500;
@@ -35,7 +39,7 @@ function readPem(file: string): Buffer {
   }
 }
 
-/** Only the two health checks and the description of the API are served without a token. */
+/** Only the two health checks and the descriptions of the API are served without a token. */
 export function createHttpServer(gateway: Gateway): FastifyInstance {
   const { settings, tokens, monitor, host, calls, sockets } = gateway;
   const tls = settings.tls && { ...SERVER_OPTIONS, cert: readPem(settings.tls.cert), key: readPem(settings.tls.key) };
@@ -52,7 +56,13 @@ export function createHttpServer(gateway: Gateway): FastifyInstance {
   app.addContentTypeParser("*", (_request, _body, done) => done(null));
   app.addHook("onRequest", async (request, reply) => {
     for (const [name, value] of Object.entries(ALWAYS)) reply.raw.setHeader(name, value);
-    refuseForeignSites(request.headers, settings.allowedHosts);
+    refuseForeignSites(request.headers, settings);
+    const { origin, "access-control-request-headers": asked = "" } = request.headers;
+    if (!origin) return;
+    for (const [name, value] of Object.entries({ ...CROSS_ORIGIN, "allow-origin": origin, "allow-headers": asked })) {
+      reply.raw.setHeader(`access-control-${name}`, value);
+    }
+    if (request.method === "OPTIONS") return reply.code(204).send();
   });
   app.setErrorHandler((error: Error, _, reply) => refuse(reply, error));
   app.setNotFoundHandler(({ method, url }) => {
@@ -85,6 +95,7 @@ export function createHttpServer(gateway: Gateway): FastifyInstance {
     const url = route.path.replace("{sandbox}", ":sandbox");
     app.route({ method: route.method, url, handler: (request, reply) => answer(route, request, reply, gateway) });
   }
+  gateway.threads.route(app);
 
   app.server.on("upgrade", (request, socket, head) => void sockets.upgrade(request, socket, head));
   return app;

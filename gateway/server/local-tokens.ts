@@ -4,9 +4,8 @@ import { parseInput } from "../protocol/schemas.js";
 import { AuditedCall } from "../sandboxes/audit.js";
 import { AuditTable } from "../storage/audit-table.js";
 import type { Database } from "../storage/database.js";
-import { openSqlite } from "../storage/sqlite.js";
+import { openStorage } from "../storage/open.js";
 import { TokenTable } from "../storage/token-table.js";
-import { databaseFile } from "./data-folder.js";
 import { type Flags, loadServerSettings } from "./settings.js";
 import { ADMIN_TENANT, Tokens } from "./tokens.js";
 
@@ -34,7 +33,7 @@ export function localTokens(database: Database): Fumehood["tokens"] {
 }
 
 /** Tokens may be made before the gateway's first start. */
-export function withLocalTokens<T>(flags: Flags, work: (tokens: Fumehood["tokens"]) => Promise<T>): Promise<T> {
-  const { database } = openSqlite(databaseFile(loadServerSettings(flags).config.dataDir));
+export async function withLocalTokens<T>(flags: Flags, work: (tokens: Fumehood["tokens"]) => Promise<T>): Promise<T> {
+  const { database } = await openStorage(loadServerSettings(flags).config, "gateway");
   return work(localTokens(database)).finally(() => database.close());
 }

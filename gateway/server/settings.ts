@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { parse } from "yaml";
 import { z } from "zod";
+import { type HostedAgent, hostedAgent } from "../agent/settings.js";
 import { type Config, commandLineDefaults, duration, loadConfig, openOptions } from "../config.js";
 import { BOUNDS } from "../protocol/bounds.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
@@ -19,6 +20,7 @@ const quota = z.strictObject({
   /** In flight at once. */
   calls: positive,
   callsPerSecond: positive,
+  runs: count,
   connections: positive,
 });
 export type ServerQuota = z.output<typeof quota>;
@@ -30,6 +32,9 @@ const serverOptions = z.strictObject({
   tls: z.strictObject({ cert: path, key: path }).optional(),
   /** The names under which clients reach the gateway. Addresses and localhost need no entry. */
   allowedHosts: z.array(z.hostname().toLowerCase()).default([]),
+  /** Web pages that may call the gateway from a browser. */
+  allowedOrigins: z.array(z.url({ protocol: /^https?$/ }).transform((url) => new URL(url).origin)).default([]),
+  agent: hostedAgent.default({}),
   /** The most that a sandbox may ask for. By default that is `limits`. */
   maxLimits: limits.partial().optional(),
   /** What a sandbox may choose instead of `image` and `runtime`. */
@@ -59,6 +64,7 @@ export interface ServerSettings extends z.output<typeof serverOptions> {
 /** Flags outrank the file. The file's own paths are relative to it. */
 export interface Flags {
   config?: string;
+  agent?: string;
   dataDir?: string;
   host?: string;
   port?: number;
@@ -80,12 +86,13 @@ export function loadServerSettings(flags: Flags): ServerSettings {
   const defaults: ServerQuota = {
     // Running commands cannot be made to give way, so some room is always kept for the other tenants.
     containers: Math.ceil(0.75 * config.maxContainers),
-    ...{ sandboxes: 10_000, queue: 1000, calls: 2000, callsPerSecond: 5000, connections: 500 },
+    ...{ sandboxes: 10_000, queue: 1000, calls: 2000, callsPerSecond: 5000, connections: 500, runs: 200 },
     ...given.quota,
   };
   const quotas = new Map(Object.entries(given.tenants).map(([name, own]) => [name, { ...defaults, ...own }]));
   return {
     ...given,
+    agent: locatedAgent(given.agent, located, flags.agent),
     tls: given.tls && { cert: located(given.tls.cert), key: located(given.tls.key) },
     config,
     policy: {
@@ -96,6 +103,15 @@ export function loadServerSettings(flags: Flags): ServerSettings {
       quotaOf: (name) => quotas.get(name) ?? defaults,
     },
   };
+}
+
+function locatedAgent(agent: HostedAgent, located: (name: string) => string, flag?: string): HostedAgent {
+  const module = flag ? resolve(flag) : agent.module && located(agent.module);
+  const routes = Object.entries(agent.filesystem ?? {}).map(([prefix, route]) => [
+    prefix,
+    typeof route === "object" ? { folder: located(route.folder) } : route,
+  ]);
+  return { ...agent, ...(module && { module }), ...(agent.filesystem && { filesystem: Object.fromEntries(routes) }) };
 }
 
 /** JSON is YAML too. */

@@ -60,7 +60,7 @@ export class Sockets {
 
   private async admit({ headers, url = "" }: IncomingMessage): Promise<Principal & { session: string }> {
     const { settings, tokens, calls } = this.gateway;
-    refuseForeignSites(headers, settings.allowedHosts);
+    refuseForeignSites(headers, settings);
     const principal = await tokens.authenticate(headers.authorization);
     const [path, query] = url.split("?");
     const session = new URLSearchParams(query).get("session") ?? "";

@@ -47,10 +47,11 @@ export class AuditTable {
   }
 
   /** Only the first ending counts. */
-  async end(sandboxId: string, job: string, { outcome, exitCode = null }: Ending): Promise<void> {
+  async end(sandboxId: string | null, job: string, { outcome, exitCode = null }: Ending): Promise<void> {
     await this.database.query(
-      "UPDATE audit SET outcome = ?, exit_code = ?, ended_at = ? WHERE sandbox_id = ? AND job = ? AND outcome IS NULL",
-      [outcome, exitCode, Date.now(), sandboxId, job],
+      `UPDATE audit SET outcome = ?, exit_code = ?, ended_at = ?
+        WHERE COALESCE(sandbox_id, '') = ? AND job = ? AND outcome IS NULL`,
+      [outcome, exitCode, Date.now(), sandboxId ?? "", job],
     );
   }
 

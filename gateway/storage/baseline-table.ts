@@ -11,9 +11,15 @@ export class BaselineTable {
     return row ? JSON.parse(row.entries) : null;
   }
 
-  async set(sandboxId: string, origin: string, entries: TreeEntry[]): Promise<void> {
-    const sql = `INSERT INTO baselines (sandbox_id, origin, entries) VALUES (?, ?, ?)
-      ON CONFLICT (sandbox_id, origin) DO UPDATE SET entries = excluded.entries`;
-    await this.database.query(sql, [sandboxId, origin, JSON.stringify(entries)]);
+  async lastPushed(sandboxId: string): Promise<string | null> {
+    const sql = "SELECT origin FROM baselines WHERE sandbox_id = ? AND pushed_at > 0 ORDER BY pushed_at DESC LIMIT 1";
+    return (await this.database.query<{ origin: string }>(sql, [sandboxId]))[0]?.origin ?? null;
+  }
+
+  async set(sandboxId: string, origin: string, entries: TreeEntry[], pushed: boolean): Promise<void> {
+    const sql = `INSERT INTO baselines (sandbox_id, origin, entries, pushed_at) VALUES (?, ?, ?, ?)
+      ON CONFLICT (sandbox_id, origin)
+      DO UPDATE SET entries = excluded.entries, pushed_at = COALESCE(excluded.pushed_at, baselines.pushed_at)`;
+    await this.database.query(sql, [sandboxId, origin, JSON.stringify(entries), pushed ? Date.now() : null]);
   }
 }

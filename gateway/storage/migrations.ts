@@ -1,3 +1,13 @@
+import { FumehoodError } from "../protocol/errors.js";
+
+export const INSTANCE_TABLE = "CREATE TABLE IF NOT EXISTS instance (id TEXT NOT NULL, version INTEGER NOT NULL)";
+
+export function migrationsAfter(version: number, migrations: string[], database: string): string[] {
+  if (version <= migrations.length) return migrations.slice(version);
+  const reason = `The database ${database} has format ${version}, and this Fumehood knows up to ${migrations.length}.`;
+  throw new FumehoodError("storage_failed", reason, { hint: "Upgrade Fumehood." });
+}
+
 /** The format's version is the number of these that have run. Never change a released one: add another. */
 export const MIGRATIONS: string[] = [
   `CREATE TABLE sandboxes (
@@ -48,6 +58,7 @@ export const MIGRATIONS: string[] = [
    CREATE TABLE baselines (
      sandbox_id TEXT NOT NULL REFERENCES sandboxes ON DELETE CASCADE,
      origin TEXT NOT NULL,
+     pushed_at BIGINT,
      entries TEXT NOT NULL,
      PRIMARY KEY (sandbox_id, origin)
    );
@@ -69,7 +80,7 @@ export const MIGRATIONS: string[] = [
    );
    CREATE INDEX audit_by_tenant ON audit (tenant, id);
    CREATE INDEX audit_by_sandbox ON audit ((COALESCE(sandbox_name, sandbox_id)), id);
-   CREATE INDEX audit_open ON audit (sandbox_id, job) WHERE outcome IS NULL;
+   CREATE INDEX audit_open ON audit (job) WHERE outcome IS NULL;
 
    CREATE TABLE tokens (
      id TEXT PRIMARY KEY,
@@ -79,5 +90,77 @@ export const MIGRATIONS: string[] = [
      owner TEXT NOT NULL,
      created_at BIGINT NOT NULL,
      revoked_at BIGINT
+   );
+
+   CREATE TABLE threads (
+     tenant TEXT NOT NULL,
+     owner TEXT NOT NULL,
+     thread_id TEXT NOT NULL,
+     status TEXT NOT NULL,
+     created_at BIGINT NOT NULL,
+     updated_at BIGINT NOT NULL,
+     metadata TEXT NOT NULL,
+     PRIMARY KEY (tenant, owner, thread_id)
+   );
+
+   CREATE TABLE runs (
+     id TEXT PRIMARY KEY,
+     tenant TEXT NOT NULL,
+     owner TEXT NOT NULL,
+     thread_id TEXT NOT NULL,
+     token TEXT,
+     status TEXT NOT NULL,
+     holder TEXT,
+     attempts INTEGER NOT NULL,
+     base_checkpoint TEXT,
+     created_at BIGINT NOT NULL,
+     updated_at BIGINT NOT NULL,
+     error TEXT,
+     request TEXT NOT NULL,
+     FOREIGN KEY (tenant, owner, thread_id) REFERENCES threads ON DELETE CASCADE
+   );
+   CREATE INDEX runs_by_thread ON runs (tenant, owner, thread_id, id);
+   CREATE INDEX runs_active ON runs (tenant, owner, thread_id) WHERE status IN ('pending', 'running');
+   CREATE UNIQUE INDEX runs_running ON runs (tenant, owner, thread_id) WHERE status = 'running';
+
+   CREATE TABLE checkpoints (
+     thread TEXT NOT NULL,
+     ns TEXT NOT NULL,
+     id TEXT NOT NULL,
+     parent_id TEXT,
+     pruned INTEGER NOT NULL DEFAULT 0,
+     channels TEXT NOT NULL,
+     metadata TEXT NOT NULL,
+     checkpoint TEXT NOT NULL,
+     PRIMARY KEY (thread, ns, id)
+   );
+
+   CREATE TABLE checkpoint_writes (
+     thread TEXT NOT NULL,
+     ns TEXT NOT NULL,
+     checkpoint_id TEXT NOT NULL,
+     task_id TEXT NOT NULL,
+     position INTEGER NOT NULL,
+     task_path TEXT NOT NULL,
+     channel TEXT NOT NULL,
+     value TEXT NOT NULL,
+     PRIMARY KEY (thread, ns, checkpoint_id, task_id, position)
+   );
+
+   CREATE TABLE checkpoint_values (
+     thread TEXT NOT NULL,
+     hash TEXT NOT NULL,
+     last_id TEXT NOT NULL,
+     value TEXT NOT NULL,
+     PRIMARY KEY (thread, hash)
+   );
+
+   CREATE TABLE store (
+     namespace TEXT NOT NULL,
+     key TEXT NOT NULL,
+     created_at BIGINT NOT NULL,
+     updated_at BIGINT NOT NULL,
+     value TEXT NOT NULL,
+     PRIMARY KEY (namespace, key)
    );`,
 ];

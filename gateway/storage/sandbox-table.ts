@@ -8,6 +8,8 @@ export interface Spec {
   runtime?: string;
   limits: Limits;
   env: Record<string, string>;
+  /** Of the folders that are otherwise writable. */
+  readOnly?: string[];
 }
 
 export interface SandboxRow {

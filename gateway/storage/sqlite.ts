@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import Sqlite from "better-sqlite3";
 import { FumehoodError, sentence } from "../protocol/errors.js";
 import type { Database, SqlValue, Storage } from "./database.js";
-import { MIGRATIONS } from "./migrations.js";
+import { INSTANCE_TABLE, MIGRATIONS, migrationsAfter } from "./migrations.js";
 
 /** Opens or creates the database, in the current format. */
 export function openSqlite(file: string, migrations = MIGRATIONS): Storage {
@@ -65,14 +65,10 @@ function createPrivately(file: string): void {
 }
 
 function migrate(sqlite: Sqlite.Database, migrations: string[]): string {
-  sqlite.exec("CREATE TABLE IF NOT EXISTS instance (id TEXT NOT NULL, version INTEGER NOT NULL)");
+  sqlite.exec(INSTANCE_TABLE);
   sqlite.prepare("INSERT INTO instance SELECT ?, 0 WHERE NOT EXISTS (SELECT 1 FROM instance)").run(randomUUID());
   const { id, version } = sqlite.prepare("SELECT id, version FROM instance").get() as { id: string; version: number };
-  if (version > migrations.length) {
-    const reason = `The database ${sqlite.name} has format ${version}, and this Fumehood knows up to ${migrations.length}.`;
-    throw new FumehoodError("storage_failed", reason, { hint: "Upgrade Fumehood." });
-  }
-  for (const migration of migrations.slice(version)) sqlite.exec(migration);
+  for (const migration of migrationsAfter(version, migrations, sqlite.name)) sqlite.exec(migration);
   sqlite.prepare("UPDATE instance SET version = ?").run(migrations.length);
   return id;
 }

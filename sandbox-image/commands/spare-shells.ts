@@ -1,5 +1,6 @@
+import { accessSync, constants } from "node:fs";
 import { availableParallelism } from "node:os";
-import { HOME } from "../../gateway/protocol/paths.js";
+import { HOME, TMP } from "../../gateway/protocol/paths.js";
 import type { Limits } from "../../gateway/protocol/schemas.js";
 import { Shell } from "./shell.js";
 
@@ -22,6 +23,8 @@ export class SpareShells {
       OMP_NUM_THREADS: cores,
       PYTHON_CPU_COUNT: cores,
       PYTEST_XDIST_AUTO_NUM_WORKERS: cores,
+      // Python and many others cannot work without somewhere to put temporary files.
+      ...(!isWritable(TMP) && { TMPDIR: "/dev/shm" }),
       PAGER: "cat",
       GIT_TERMINAL_PROMPT: "0",
     };
@@ -39,5 +42,14 @@ export class SpareShells {
     setImmediate(() => {
       while (this.spares.length < SPARES) this.spares.push(Shell.start(this.env));
     });
+  }
+}
+
+function isWritable(folder: string): boolean {
+  try {
+    accessSync(folder, constants.W_OK);
+    return true;
+  } catch {
+    return false;
   }
 }

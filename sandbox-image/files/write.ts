@@ -14,7 +14,7 @@ import { BOUNDS } from "../../gateway/protocol/bounds.js";
 import { FumehoodError } from "../../gateway/protocol/errors.js";
 import { errnoOf, fileError } from "../../gateway/protocol/file-errors.js";
 import type { Output, Parsed } from "../../gateway/protocol/operations.js";
-import { isWithin, resolvePath, TMP, WRITABLE_FOLDERS } from "../../gateway/protocol/paths.js";
+import { isWithin, resolvePath, SKILLS_COPY, TMP, WRITABLE_FOLDERS } from "../../gateway/protocol/paths.js";
 import { ContentReader, notRegular } from "../../gateway/protocol/tree/contents.js";
 import { PendingFile } from "../../gateway/protocol/tree/pending-file.js";
 import { Pacer } from "../../gateway/protocol/waiting.js";
@@ -23,29 +23,29 @@ import type { DiskWatch } from "../limits/disk-watch.js";
 const MAX_LINKS = 40;
 
 function refuseOutsideWritable(path: string): void {
-  if (!WRITABLE_FOLDERS.some((folder) => isWithin(path, folder))) {
+  if (![...WRITABLE_FOLDERS, SKILLS_COPY].some((folder) => isWithin(path, folder))) {
     throw new FumehoodError("read_only", `'${path}' is outside the sandbox's writable folders.`);
   }
 }
 
 /** Starts a write as a shell's `>` would do it: through links, keeping the mode. It also makes missing folders. */
-export function beginWrite(path: string, links = 0): PendingFile {
+export function beginWrite(path: string, mode?: number, links = 0): PendingFile {
   refuseOutsideWritable(path);
   const existing = lstatSync(path, { throwIfNoEntry: false });
   if (existing?.isSymbolicLink() && links < MAX_LINKS) {
-    return beginWrite(posix.resolve(realpathSync.native(posix.dirname(path)), readlinkSync(path)), links + 1);
+    return beginWrite(posix.resolve(realpathSync.native(posix.dirname(path)), readlinkSync(path)), mode, links + 1);
   }
   if (existing) {
     if (!existing.isFile()) throw notRegular(path, existing);
     accessSync(path, constants.W_OK);
-    return new PendingFile(path, { replaces: true, mode: existing.mode & 0o7777 });
+    return new PendingFile(path, { replaces: true, mode: mode ?? existing.mode & 0o7777 });
   }
   try {
-    return new PendingFile(path, { replaces: false });
+    return new PendingFile(path, { replaces: false, mode });
   } catch (error) {
     if (errnoOf(error) !== "ENOENT") throw error;
     mkdirSync(posix.dirname(path), { recursive: true });
-    return new PendingFile(path, { replaces: false });
+    return new PendingFile(path, { replaces: false, mode });
   }
 }
 
@@ -64,7 +64,7 @@ export async function write(
 }
 
 export async function writeMany(
-  { files }: Parsed<"files.writeMany">,
+  { files, mode }: Parsed<"files.writeMany">,
   body: AsyncIterable<Buffer>,
   disk: DiskWatch,
 ): Promise<Output<"files.writeMany">> {
@@ -75,7 +75,7 @@ export async function writeMany(
     await contents.next(file.size);
     const path = resolvePath(file.path);
     try {
-      await beginWrite(path).fill((append) => contents.read(append));
+      await beginWrite(path, mode).fill((append) => contents.read(append));
     } catch (error) {
       if (failures.push({ index, error: fileError(error, path) }) > BOUNDS.results) throw fileError(error, path);
     }

@@ -57,7 +57,7 @@ test("a damaged backup restores nothing, and a whole one neither overwrites data
   }
 
   expect((await cli(["restore", file, "--data-dir", dataDir])).code).toBe(0);
-  expect((await cli(["restore", file, "--data-dir", dataDir])).stderr).toContain("already holds");
+  expect((await cli(["restore", file, "--data-dir", dataDir])).stderr).toContain("already has");
   await (await (await (await startGateway({}, { dataDir })).connect(token)).find("shop")).destroy();
   expect(await box.files.read("ledger")).toBe("once\n");
 });

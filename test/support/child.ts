@@ -25,12 +25,12 @@ export function startNode(args: string[], { env = {}, ...options }: Record<strin
   };
   onTestFinished(() => kill().then(() => {}));
 
-  async function printed(text: string) {
-    while (!output.stdout.includes(text)) {
-      const early = await Promise.race([once(child.stdout, "data").then(() => undefined), ended]);
-      if (early && !output.stdout.includes(text)) throw new Error(`It ended before printing ${text}: ${early.stderr}`);
+  async function printed(text: string, stream = "stdout") {
+    while (!output[stream].includes(text)) {
+      const early = await Promise.race([once(child[stream], "data").then(() => undefined), ended]);
+      if (early && !output[stream].includes(text)) throw new Error(`It ended before printing ${text}: ${early.stderr}`);
     }
-    return output.stdout;
+    return output[stream];
   }
   return { child, ended, kill, printed };
 }

@@ -1,13 +1,14 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { test as base, inject, onTestFinished } from "vitest";
 import { serve } from "../../examples/demo/serve.js";
 import { loadConfig } from "../../gateway/config.js";
 import { DockerClient } from "../../gateway/engine/docker/client.js";
 import { Fumehood, type OpenOptions, type Sandbox, SandboxBackend } from "../../gateway/index.js";
+import { psql, urlOf } from "./postgres.js";
 
 export const engine = await DockerClient.find(loadConfig().endpoints);
 export const docker = engine.api;
@@ -15,6 +16,23 @@ export const docker = engine.api;
 export const PATIENTLY = { timeout: 30_000, interval: 50 };
 
 const makeFolder = () => realpathSync(mkdtempSync(join(tmpdir(), "fumehood-test-")));
+const postgres = inject("postgres");
+
+/** In the postgres project, each data folder stands for a database of its own on a real server. */
+export function locationOf(dataDir: string) {
+  return { dataDir, databaseUrl: postgres && urlOf(postgres, basename(dataDir)) };
+}
+
+export const envOf = (dataDir: string) => ({
+  FUMEHOOD_DATA_DIR: dataDir,
+  FUMEHOOD_DATABASE_URL: locationOf(dataDir).databaseUrl ?? "",
+});
+
+function makeDataDir() {
+  const dataDir = makeFolder();
+  if (postgres) psql(urlOf(postgres, "postgres"), `CREATE DATABASE "${basename(dataDir)}"`);
+  return dataDir;
+}
 
 /** A folder with these files, removed after the test. */
 export function folderWith(files: Record<string, string | Uint8Array> = {}) {
@@ -38,8 +56,13 @@ export function sh(cwd: string, script: string) {
 }
 
 export function query(dataDir: string, sql: string) {
-  const file = existsSync(join(dataDir, "gateway.db")) ? "gateway.db" : "fumehood.db";
-  const database = new Sqlite(join(dataDir, file));
+  const { databaseUrl } = locationOf(dataDir);
+  if (databaseUrl) {
+    const asJson = sql.startsWith("SELECT") ? `SELECT json_agg(found) FROM (${sql}) found` : sql;
+    return JSON.parse(psql(databaseUrl, asJson, "fumehood_gateway,fumehood_embedded").trim() || "[]");
+  }
+  const files = ["gateway", "run", "embedded"].map((owner) => join(dataDir, `${owner}.db`));
+  const database = new Sqlite(files.find(existsSync), { fileMustExist: true });
   try {
     const statement = database.prepare(sql);
     return statement.reader ? statement.all() : [statement.run()];
@@ -69,7 +92,7 @@ export async function removeInstance(dataDir: string) {
 }
 
 export function newDataDir() {
-  const dataDir = makeFolder();
+  const dataDir = makeDataDir();
   onTestFinished(() => removeInstance(dataDir));
   return dataDir;
 }
@@ -77,12 +100,12 @@ export function newDataDir() {
 /** The behaviour suite runs twice: embedded, and as one user of a real gateway that is generous with limits. */
 async function open({ dataDir, ...options }: OpenOptions) {
   if (!inject("viaGateway")) {
-    const hood = await Fumehood.open({ dataDir, ...options });
+    const hood = await Fumehood.open({ ...locationOf(dataDir), ...options });
     return { hood, close: () => hood.close() };
   }
   const maxLimits = { memoryMb: 8192, cpus: 8, processes: 4096, diskMb: 100_000 };
   const generous = { maxLimits, quota: { containers: 1000 }, newSandboxFreeDiskMb: 0 };
-  const { url, token, stop } = await serve(dataDir, { ...generous, ...options });
+  const { url, token, stop } = await serve(dataDir, { ...generous, ...options }, { env: envOf(dataDir) });
   await using admin = await Fumehood.connect({ url, token });
   const hood = await Fumehood.connect({ url, token: (await admin.tokens.create({ tenant: "t", user: "u" })).token });
   return { hood, close: () => hood.close().finally(() => stop()) };
@@ -118,7 +141,7 @@ export const test = base.extend<{ hood: Fumehood; box: Sandbox; backend: Sandbox
   hood: [
     // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
     async ({}, use) => {
-      const dataDir = makeFolder();
+      const dataDir = makeDataDir();
       const { hood, close } = await open({ dataDir });
       await use(hood);
       await close();

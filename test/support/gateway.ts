@@ -4,12 +4,13 @@ import { onTestFinished } from "vitest";
 import { CLI, serve } from "../../examples/demo/serve.js";
 import { Fumehood } from "../../gateway/index.js";
 import { startNode } from "./child.js";
-import { newDataDir } from "./fixtures.js";
+import { envOf, newDataDir } from "./fixtures.js";
 
 const NO_SETTINGS = { FUMEHOOD_URL: "", FUMEHOOD_TOKEN: "", FUMEHOOD_USER: "", FUMEHOOD_CONFIG: "" };
 
 export function startCli(args: string[], { env = {}, ...options } = {}) {
-  return startNode([CLI, ...args], { ...options, env: { ...NO_SETTINGS, ...env } });
+  const dataDir = args.includes("--data-dir") ? args[args.indexOf("--data-dir") + 1] : env.FUMEHOOD_DATA_DIR;
+  return startNode([CLI, ...args], { ...options, env: { ...NO_SETTINGS, ...(dataDir && envOf(dataDir)), ...env } });
 }
 
 /** Runs the command line to its end. */
@@ -20,7 +21,8 @@ export function cli(args: string[], { input = "", ...options } = {}) {
 }
 
 /** A real gateway of the test's own, with no pool unless it asks for one, and every way to call it. */
-export async function startGateway(given: object = {}, { dataDir = newDataDir(), env = {} } = {}) {
+export async function startGateway(given: object = {}, { dataDir = newDataDir(), env: more = {} } = {}) {
+  const env = { ...envOf(dataDir), ...more };
   const config = { pool: { size: 0 }, ...given };
   const first = await serve(dataDir, config, { env });
   const gateway = {

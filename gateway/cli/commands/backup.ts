@@ -53,6 +53,6 @@ export async function restore(file: string, flags: BackupFlags): Promise<number>
   return withProgress(async (progress) => {
     const sandboxes = await load(config, input, progress);
     if (flags.json) printJson({ sandboxes });
-    else say(`restored the database and ${sandboxes} sandboxes into ${config.dataDir}`);
+    else say(`restored the database and ${sandboxes} sandboxes`);
   });
 }

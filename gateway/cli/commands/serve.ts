@@ -10,6 +10,7 @@ export async function serve(flags: Flags): Promise<void> {
   const stopped = new Promise((stop) => process.on("SIGTERM", stop).on("SIGINT", stop));
   process.stderr.on("error", () => {});
   try {
+    await gateway.startAgent();
     const url = await gateway.listen();
     log.info({ url, dataDir: settings.config.dataDir, pid: process.pid }, "listening");
     console.error(greeting(url, await gateway.firstAdminToken()));

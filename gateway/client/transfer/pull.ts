@@ -13,11 +13,15 @@ import { HostFolder } from "./host-folder.js";
 import { Plan, type TransferOptions, type TransferResult, toManifest } from "./plan.js";
 import { skipCaseCollisions, skipGitData, skipNewIgnored } from "./pull-rules.js";
 
-export async function pull(dispatch: Dispatch, folder: string, options: TransferOptions): Promise<TransferResult> {
+/** Changes nothing. */
+export async function planPull(
+  dispatch: Dispatch,
+  folder: string,
+  options: TransferOptions,
+): Promise<{ plan: Plan; host: HostFolder; origin: string }> {
   const { signal, git = "none", overwrite = false } = options;
-  const source = await boxManifest(dispatch, { git: git !== "none" }, signal);
-  await mkdir(folder, { recursive: true }).catch((error) => Promise.reject(fileError(error, folder)));
   const { root, origin } = await locateFolder(folder);
+  const source = await boxManifest(dispatch, { git: git !== "none" }, signal);
   const pushed = readdirSync(root).length > 0 ? (await dispatch("baseline.get", { origin })).entries : null;
   const base = toManifest(pushed ?? []);
   const host = new HostFolder(root);
@@ -26,12 +30,18 @@ export async function pull(dispatch: Dispatch, folder: string, options: Transfer
   if (pushed && !options.ignored) await skipNewIgnored(source, base, host);
   skipCaseCollisions(source, base, root);
   const plan = await Plan.of({ source, base, target: (path) => host.describe(path), mayReplace: () => overwrite });
+  return { plan, host, origin };
+}
 
+export async function pull(dispatch: Dispatch, folder: string, options: TransferOptions): Promise<TransferResult> {
+  const { signal } = options;
+  await mkdir(folder, { recursive: true }).catch((error) => Promise.reject(fileError(error, folder)));
+  const { plan, host, origin } = await planPull(dispatch, folder, options);
   const files = carriedFiles(plan.changes.write);
   await refuseIfImplausible(dispatch, files);
   const contents = download((call) => dispatch("tree.contents", { files }, call), signal).on("error", () => {});
   const body = withProgress(contents, files, options);
-  const refused = await applyChanges(root, plan.changes, body).finally(() => contents.destroy());
+  const refused = await applyChanges(host.root, plan.changes, body).finally(() => contents.destroy());
   const outcome = plan.outcome(refused);
   await dispatch("baseline.set", { origin, entries: outcome.base });
   return outcome.result;

@@ -28,7 +28,7 @@ export async function push(dispatch: Dispatch, folder: string, options: PushOpti
     const body = withProgress(contents, files, options);
     const { skipped } = await dispatch("tree.apply", plan.changes, { body, signal });
     const outcome = plan.outcome(skipped);
-    await dispatch("baseline.set", { origin, entries: outcome.base });
+    await dispatch("baseline.set", { origin, entries: outcome.base, pushed: true });
     return outcome.result;
   });
 }

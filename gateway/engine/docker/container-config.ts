@@ -12,8 +12,8 @@ export function containerConfig(spec: ContainerSpec, instanceId: string): Docker
   const { memoryMb, cpus, processes } = spec.limits;
   const labels = { [INSTANCE_LABEL]: instanceId, [SANDBOX_LABEL]: spec.sandboxId };
   // These live in memory, inodes too. Were they allowed to fill it, the kernel would kill the executor.
-  const inMemory = (share: number): string =>
-    `rw,exec,nosuid,nodev,mode=1777,size=${Math.floor(memoryMb * share)}m,nr_inodes=${Math.floor(memoryMb * share * 400)}`;
+  const inMemory = (share: number, access = "rw"): string =>
+    `${access},exec,nosuid,nodev,mode=1777,size=${Math.floor(memoryMb * share)}m,nr_inodes=${Math.floor(memoryMb * share * 400)}`;
 
   return {
     Image: spec.image,
@@ -46,11 +46,12 @@ export function containerConfig(spec: ContainerSpec, instanceId: string): Docker
       CpuQuota: Math.round(cpus * CPU_PERIOD),
       PidsLimit: processes,
       Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
-      Tmpfs: { [TMP]: inMemory(1 / 4), "/dev/shm": inMemory(1 / 16) },
+      Tmpfs: { [TMP]: inMemory(1 / 4, spec.readOnly.includes(TMP) ? "ro" : "rw"), "/dev/shm": inMemory(1 / 16) },
       Mounts: spec.volumes.map(({ id, path }) => ({
         Type: "volume",
         Source: id,
         Target: path,
+        ReadOnly: spec.readOnly.includes(path),
         // The engine silently makes a missing volume anew. Left without labels, such a one can be told from ours.
         VolumeOptions: {
           Labels: spec.newVolumes ? labels : {},

@@ -37,7 +37,7 @@ export const boxOperations = {
   },
   "files.writeMany": {
     summary: "Write many files, whose contents follow one another in the body.",
-    input: z.strictObject({ files }),
+    input: z.strictObject({ files, mode: s.count.max(0o777).optional() }),
     output: z.object({ failures: s.list(z.object({ index: s.count, error: s.serializedError }), BOUNDS.results) }),
     changes: true,
     body: "required",

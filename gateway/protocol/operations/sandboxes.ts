@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { BOUNDS } from "../bounds.js";
+import { WRITABLE_FOLDERS } from "../paths.js";
 import * as s from "../schemas.js";
 import { nothing, type Operation } from "./operation.js";
 
@@ -30,6 +31,13 @@ export const sandboxOperations = {
     method: "POST",
     path: "/prepared",
   },
+  "sandbox.setReadOnly": {
+    summary: "Choose the folders that nothing in the sandbox may change. A change stops its container at once.",
+    input: z.strictObject({ folders: z.array(z.enum(WRITABLE_FOLDERS)).max(WRITABLE_FOLDERS.length) }),
+    output: nothing,
+    changes: true,
+    path: "/read-only",
+  },
   "sandbox.destroy": {
     summary: "Remove the sandbox's container and files.",
     input: nothing,
@@ -43,9 +51,14 @@ export const sandboxOperations = {
     input: origin,
     output: z.object({ entries: manifest.nullable() }),
   },
+  "baseline.lastPushed": {
+    summary: "Name the client's folder that was last pushed.",
+    input: nothing,
+    output: z.object({ origin: z.string().nullable() }),
+  },
   "baseline.set": {
     summary: "Record the manifest on which the workspace and a client's folder agree.",
-    input: origin.extend({ entries: manifest }),
+    input: origin.extend({ entries: manifest, pushed: z.boolean().default(false) }),
     output: nothing,
     method: "POST",
   },

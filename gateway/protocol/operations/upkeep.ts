@@ -26,6 +26,7 @@ export type AuditEntry = z.output<typeof auditEntry>;
 
 /** A user's token covers that user, a service token its tenant, and an admin token everyone. */
 export const upkeepOperations = {
+  identity: { summary: "Say whom the caller acts as.", input: nothing, output: whose, global: true },
   "audit.list": {
     summary: "Read the audit trail, newest first. For the next page, pass the last id as before.",
     input: z.strictObject({

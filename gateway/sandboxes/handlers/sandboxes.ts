@@ -1,4 +1,5 @@
 import type { sandboxOperations } from "../../protocol/operations/sandboxes.js";
+import { WRITABLE_FOLDERS } from "../../protocol/paths.js";
 import type { SandboxInfo } from "../../protocol/schemas.js";
 import type { SandboxRow } from "../../storage/sandbox-table.js";
 import { sandboxNotFound } from "../leases.js";
@@ -11,7 +12,8 @@ function infoOf(row: SandboxRow, registry: Registry): SandboxInfo {
   const { id, name, containerId, createdAt } = row;
   const { image, limits } = resolveSpec(row.spec, registry.services.settings);
   const lastUsedAt = registry.lastUsedAt(row);
-  return { id, name, containerId, image, limits, prepared: row.prepared === 1, createdAt, lastUsedAt };
+  const { readOnly = [] } = row.spec;
+  return { id, name, containerId, image, limits, readOnly, prepared: row.prepared === 1, createdAt, lastUsedAt };
 }
 
 /** From the database, since another process may be the one that is using it. */
@@ -29,6 +31,8 @@ export const sandboxHandlers: Handlers<keyof typeof sandboxOperations> = {
   },
   "sandbox.info": (_, { sandbox, registry }) => describe(sandbox, registry),
   "sandbox.markPrepared": (_, { sandbox }) => sandbox.change({ prepared: 1 }).then(() => ({})),
+  "sandbox.setReadOnly": ({ folders }, { sandbox }) =>
+    sandbox.setReadOnly(WRITABLE_FOLDERS.filter((folder) => folders.includes(folder))).then(() => ({})),
   "sandbox.destroy": (_, { sandbox, record }) =>
     record(async (attempt) => {
       await attempt.begin();
@@ -38,6 +42,9 @@ export const sandboxHandlers: Handlers<keyof typeof sandboxOperations> = {
   "baseline.get": async ({ origin }, { sandbox, registry }) => ({
     entries: await registry.services.baselines.get(sandbox.row.id, origin),
   }),
-  "baseline.set": ({ origin, entries }, { sandbox, registry }) =>
-    registry.services.baselines.set(sandbox.row.id, origin, entries).then(() => ({})),
+  "baseline.lastPushed": async (_, { sandbox, registry }) => ({
+    origin: await registry.services.baselines.lastPushed(sandbox.row.id),
+  }),
+  "baseline.set": ({ origin, entries, pushed }, { sandbox, registry }) =>
+    registry.services.baselines.set(sandbox.row.id, origin, entries, pushed).then(() => ({})),
 };

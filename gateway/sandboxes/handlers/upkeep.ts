@@ -2,7 +2,7 @@ import type { OwnedSandbox, upkeepOperations } from "../../protocol/operations/u
 import type { SandboxRow } from "../../storage/sandbox-table.js";
 import { destroyUnasked } from "../audit.js";
 import { freeBytes } from "../policy.js";
-import { scopeOf } from "../principal.js";
+import { identityOf, scopeOf } from "../principal.js";
 import type { Registry } from "../registry.js";
 import type { Handlers } from "./call.js";
 
@@ -12,6 +12,8 @@ function owned(row: SandboxRow, registry: Registry): OwnedSandbox {
 }
 
 export const upkeepHandlers: Handlers<keyof typeof upkeepOperations> = {
+  identity: async (_, { principal }) => identityOf(principal),
+
   "audit.list": async (page, { registry, principal }) => ({
     entries: await registry.services.audit.list(scopeOf(principal), page),
   }),

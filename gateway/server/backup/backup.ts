@@ -7,9 +7,8 @@ import { DockerEngine } from "../../engine/docker/docker-engine.js";
 import { prepareEngine } from "../../host.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
-import { copySqlite, openSqlite } from "../../storage/sqlite.js";
-import { databaseFile, openExisting } from "../data-folder.js";
 import { type Member, writeArchive } from "./archive.js";
+import { openExisting, saveTo, withFile } from "./database.js";
 import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
 
 /**
@@ -21,7 +20,7 @@ export async function backup(
   output: Writable,
   { signal, onSandbox }: Progress,
 ): Promise<{ saved: number; lost: SandboxRow[] }> {
-  const { database, instanceId } = openExisting(config.dataDir);
+  const { database, instanceId } = await openExisting(config);
   const copy = join(config.dataDir, `backup-${randomUUID()}.db`);
   const lost: SandboxRow[] = [];
   let saved = 0;
@@ -29,8 +28,8 @@ export async function backup(
   async function* members(): AsyncGenerator<Member> {
     const { client, image } = await prepareEngine(config);
     const engine = new DockerEngine(client, instanceId);
-    copySqlite(databaseFile(config.dataDir), copy);
-    const rows = await sandboxesIn(copy);
+    await saveTo(copy, config);
+    const rows = await withFile(copy, (saved) => new SandboxTable(saved).list({}));
     yield { name: DATABASE, content: createReadStream(copy) };
 
     /** Empty if the files are gone, which a restore passes on. */
@@ -61,9 +60,4 @@ export async function backup(
     await database.close();
     rmSync(copy, { force: true });
   }
-}
-
-async function sandboxesIn(file: string): Promise<SandboxRow[]> {
-  const { database } = openSqlite(file);
-  return new SandboxTable(database).list({}).finally(() => database.close());
 }

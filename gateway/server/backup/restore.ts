@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { createWriteStream, existsSync, renameSync, rmSync } from "node:fs";
+import { createWriteStream, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { Config } from "../../config.js";
 import { DockerEngine } from "../../engine/docker/docker-engine.js";
 import { prepareEngine } from "../../host.js";
-import { FumehoodError } from "../../protocol/errors.js";
 import { volumesOf } from "../../sandboxes/launch.js";
 import { lostNotice } from "../../sandboxes/notices.js";
 import { recordLoss } from "../../sandboxes/unclaimed.js";
@@ -14,33 +13,27 @@ import { AuditTable } from "../../storage/audit-table.js";
 import type { Database } from "../../storage/database.js";
 import { ProcessTable } from "../../storage/process-table.js";
 import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
-import { openSqlite } from "../../storage/sqlite.js";
-import { databaseFile, lockDataFolder } from "../data-folder.js";
+import { lockData } from "../data-lock.js";
 import { type Member, notABackup, readArchive } from "./archive.js";
+import { installFrom, refuseUnlessEmpty, withFile } from "./database.js";
 import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
 
-/** Fills an empty data folder, and the engine, from a backup: all of it or nothing. Returns the number of sandboxes. */
+/** Fills an empty database, and the engine, from a backup: all of it or nothing. Returns the number of sandboxes. */
 export async function restore(config: Config, input: Readable, progress: Progress): Promise<number> {
-  const unlock = lockDataFolder(config.dataDir);
-  const [file, staged] = [databaseFile(config.dataDir), join(config.dataDir, "restoring.db")];
+  const unlock = await lockData(config);
+  const staged = join(config.dataDir, "restoring.db");
   const unstage = (): void => {
     for (const suffix of ["", "-wal", "-shm"]) rmSync(staged + suffix, { force: true });
   };
   const members = readArchive(input, progress.signal);
   try {
-    if (existsSync(file)) {
-      throw new FumehoodError("storage_failed", `${config.dataDir} already holds a gateway's data.`, {
-        hint: "Restore into a new folder with --data-dir, or move gateway.db and its -wal file away first.",
-      });
-    }
+    await refuseUnlessEmpty(config);
+    mkdirSync(config.dataDir, { recursive: true, mode: 0o700 });
     unstage();
     const first = await members.next();
     if (first.value?.name !== DATABASE) throw notABackup("it has no database");
     await pipeline(first.value.content, createWriteStream(staged, { mode: 0o600, flush: true }));
-    const { database } = openSqlite(staged);
-    const count = await restoreSandboxes(config, database, members, progress).finally(() => database.close());
-    renameSync(staged, file);
-    return count;
+    return await restoreSandboxes(config, staged, members, progress);
   } finally {
     await members.return(undefined);
     unstage();
@@ -50,7 +43,7 @@ export async function restore(config: Config, input: Readable, progress: Progres
 
 async function restoreSandboxes(
   config: Config,
-  database: Database,
+  staged: string,
   members: AsyncIterable<Member>,
   { onSandbox }: Progress,
 ): Promise<number> {
@@ -58,7 +51,7 @@ async function restoreSandboxes(
   // A new instance with new volumes, so that it can share an engine with the one that it was copied from.
   const instanceId = randomUUID();
   const engine = new DockerEngine(client, instanceId);
-  const rows = await becomeInstance(database, instanceId);
+  const rows = await withFile(staged, (database) => becomeInstance(database, instanceId));
   const awaited = new Map(rows.filter((row) => row.volumesExist).map((row) => [memberOf(row), row]));
   const made: SandboxRow[] = [];
   try {
@@ -73,6 +66,7 @@ async function restoreSandboxes(
       );
     }
     if (awaited.size > 0) throw notABackup(`it lacks the files of ${awaited.size} sandboxes`);
+    await installFrom(staged, config);
     return rows.length;
   } catch (error) {
     await Promise.allSettled(

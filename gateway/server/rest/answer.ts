@@ -53,7 +53,7 @@ function listen(response: ServerResponse, onClose: () => void): () => void {
   return () => response.off("close", onClose);
 }
 
-function addressOf({ params, headers }: FastifyRequest): DispatchOptions {
+export function addressOf({ params, headers }: FastifyRequest): DispatchOptions {
   const { sandbox } = params as { sandbox?: string };
   const [user, key] = [headers["fumehood-user"], headers["idempotency-key"]] as Array<string | undefined>;
   try {

@@ -19,13 +19,16 @@ export async function readRequest(
   const declared = request.headers[INPUT_LENGTH];
   const { body: takes } = route.operation;
   const hasBytes = takes === "required" || (takes === "optional" && ("command" in query || declared !== undefined));
-  const jsonBytes = Number(hasBytes ? (declared ?? 0) : (request.headers["content-length"] ?? 0));
-  if (!Number.isInteger(jsonBytes) || jsonBytes < 0)
-    throw new FumehoodError("invalid_input", `Invalid ${INPUT_LENGTH}.`);
-  if (jsonBytes > BOUNDS.inputBytes) throw inputTooLarge();
+  const json = await readJson(request, hasBytes ? Number(declared ?? 0) : undefined);
+  return { input: { ...inQuery, ...json }, body: hasBytes ? piecesOf(request) : undefined };
+}
 
-  const json = await text(upTo(hasBytes ? jsonBytes : BOUNDS.inputBytes, request, hasBytes));
-  return { input: { ...inQuery, ...parseObject(json) }, body: hasBytes ? piecesOf(request) : undefined };
+/** The whole body, or its first `prefixBytes`. */
+export async function readJson(request: IncomingMessage, prefixBytes?: number): Promise<object> {
+  const bytes = prefixBytes ?? Number(request.headers["content-length"] ?? 0);
+  if (!Number.isInteger(bytes) || bytes < 0) throw new FumehoodError("invalid_input", `Invalid ${INPUT_LENGTH}.`);
+  if (bytes > BOUNDS.inputBytes) throw inputTooLarge();
+  return parseObject(await text(upTo(prefixBytes ?? BOUNDS.inputBytes, request, prefixBytes !== undefined)));
 }
 
 /** A field that is not text is written as JSON. Whatever is wrong with it, the schema then says so. */

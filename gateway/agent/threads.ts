@@ -1,0 +1,178 @@
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { StateSnapshot } from "@langchain/langgraph";
+import type { z } from "zod";
+import { namespaceOf } from "../harness/filesystem.js";
+import type { Host } from "../host.js";
+import { FumehoodError } from "../protocol/errors.js";
+import { threadSandboxName } from "../protocol/paths.js";
+import { refuseIfDiskIsFull } from "../sandboxes/policy.js";
+import { identityOf, type Principal } from "../sandboxes/principal.js";
+import type { RunRow } from "../storage/run-table.js";
+import { StoreTable } from "../storage/store-table.js";
+import { type ThreadRow, ThreadTable } from "../storage/thread-table.js";
+import type { Agents } from "./agents.js";
+import { answersById } from "./decisions.js";
+import type * as requests from "./requests.js";
+import type { Runs } from "./runs.js";
+
+type At = { checkpoint_id?: string | null; checkpoint_ns?: string | null } | null;
+
+/** One caller's threads. Another's is not found, just as one that does not exist. */
+export class Threads {
+  private readonly table: ThreadTable;
+
+  constructor(
+    private readonly principal: Principal,
+    private readonly host: Host,
+    private readonly agents: Agents,
+    private readonly runs: Runs,
+  ) {
+    this.table = new ThreadTable(host.registry.services.database);
+  }
+
+  async create({
+    thread_id: threadId = randomUUID(),
+    metadata,
+    if_exists,
+  }: z.output<typeof requests.newThread>): Promise<ThreadRow> {
+    const key = { ...this.principal, threadId };
+    if (!(await this.table.get(key))) await refuseIfDiskIsFull(this.host.registry.services);
+    if ((await this.table.add(key, metadata)) || if_exists === "do_nothing") return this.get(threadId);
+    throw new FumehoodError("thread_exists", `There is a thread '${threadId}' already.`);
+  }
+
+  async get(threadId: string): Promise<ThreadRow> {
+    const row = await this.table.get({ ...this.principal, threadId });
+    if (row) return row;
+    throw new FumehoodError("thread_not_found", `You have no thread '${threadId}'.`);
+  }
+
+  async patch(thread: ThreadRow, metadata: object): Promise<ThreadRow> {
+    await this.table.update(thread, { metadata: JSON.stringify({ ...JSON.parse(thread.metadata), ...metadata }) });
+    return this.get(thread.threadId);
+  }
+
+  async search({
+    metadata,
+    ids,
+    status,
+    sort_by,
+    sort_order,
+  }: z.output<typeof requests.threadSearch>): Promise<ThreadRow[]> {
+    const field =
+      ({ thread_id: "threadId", status: "status", created_at: "createdAt" } as const)[sort_by as "status"] ??
+      "updatedAt";
+    const isWanted = (row: ThreadRow): boolean =>
+      (!ids || ids.includes(row.threadId)) &&
+      (!status || row.status === status) &&
+      Object.entries(metadata).every(([key, value]) => isDeepStrictEqual(JSON.parse(row.metadata)[key], value));
+    const rows = (await this.table.list(this.principal)).filter(isWanted);
+    rows.sort((a, b) => (a[field] < b[field] ? -1 : Number(a[field] > b[field])));
+    return sort_order === "asc" ? rows : rows.reverse();
+  }
+
+  async state(thread: ThreadRow, at?: At, subgraphs = false): Promise<StateSnapshot> {
+    const config = configOf(thread, at);
+    await this.refuseIfUnknown(thread, at);
+    return (await this.agents.for(this.principal)).graph.getState(config, { subgraphs });
+  }
+
+  async history(
+    thread: ThreadRow,
+    { limit, before, metadata, checkpoint }: z.output<typeof requests.history>,
+  ): Promise<StateSnapshot[]> {
+    const { graph } = await this.agents.for(this.principal);
+    const options = { limit, filter: metadata, before: before ? configOf(thread, before.configurable) : undefined };
+    const states: StateSnapshot[] = [];
+    for await (const state of graph.getStateHistory(configOf(thread, checkpoint), options)) states.push(state);
+    return states;
+  }
+
+  async refuseUnusable(model: string | undefined): Promise<void> {
+    const { modelProblem } = (await this.agents.for(this.principal, model)).wiring;
+    if (modelProblem) throw modelProblem;
+  }
+
+  async startRun(threadId: string, request: requests.RunRequest): Promise<RunRow> {
+    const { runs, principal } = this;
+    const { audit, settings } = this.host.registry.services;
+    await this.refuseUnusable(request.config?.configurable?.model);
+    const quota = settings.policy?.quotaOf(principal.tenant).runs ?? Infinity;
+    if ((await runs.table.countActive(principal.tenant)) >= quota) {
+      throw new FumehoodError("rate_limited", `The tenant is limited to ${quota} runs at once.`);
+    }
+    await runs.recover({ ...principal, threadId });
+    if (request.if_not_exists === "create")
+      await this.create({ thread_id: threadId, metadata: {}, if_exists: "do_nothing" });
+
+    return runs.inTurn({ ...principal, threadId }, async () => {
+      const thread = await this.get(threadId);
+      const active = await runs.table.active(thread);
+      if (active.length > 0 && (request.multitask_strategy === "reject" || request.command)) {
+        throw new FumehoodError("thread_busy", "The thread has a run in progress.");
+      }
+      const checkpoint_id =
+        request.checkpoint?.checkpoint_id ?? request.checkpoint_id ?? request.config?.configurable?.checkpoint_id;
+      await this.refuseIfUnknown(thread, { checkpoint_id });
+      const waiting =
+        request.command && (await this.state(thread, { checkpoint_id })).tasks.flatMap((task) => task.interrupts);
+      const command = waiting && { resume: answersById(request.command?.resume, waiting) };
+      if (request.multitask_strategy === "interrupt") for (const row of active.reverse()) await runs.cancel(row);
+
+      const answers = Object.values(command?.resume ?? {}) as Array<{ decisions?: Array<{ type: string }> } | null>;
+      const decisions = answers
+        .flatMap((answer) => (Array.isArray(answer?.decisions) ? answer.decisions : []))
+        .map((one) => one?.type);
+      return runs.add(thread, principal.token ?? null, { ...request, command, checkpoint_id }, (job) =>
+        audit.add({
+          ...principal,
+          operation: "run",
+          job,
+          startedAt: Date.now(),
+          detail: { thread: threadId, run: job, decisions },
+        }),
+      );
+    });
+  }
+
+  /** The row goes last, so that a deletion that fails half way can be repeated. */
+  delete(thread: ThreadRow): Promise<void> {
+    const { principal, runs, host } = this;
+    const { database, audit } = host.registry.services;
+    return runs.inTurn(thread, async () => {
+      for (const row of (await runs.table.active(thread)).reverse()) await runs.cancel(row);
+      await host.dispatcher
+        .dispatch(principal, "sandbox.destroy", {}, { sandbox: threadSandboxName(thread.threadId) })
+        .catch((error) => {
+          if (!FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
+        });
+      await this.agents.checkpointerOf(principal).deleteThread(thread.threadId);
+      await new StoreTable(database).deleteUnder(namespaceOf("thread", identityOf(principal), configOf(thread)));
+      await this.table.delete(thread);
+      await audit.add({
+        ...principal,
+        operation: "thread.delete",
+        startedAt: Date.now(),
+        detail: { thread: thread.threadId },
+        outcome: "ok",
+      });
+    });
+  }
+
+  /** LangGraph would take it for an empty conversation. */
+  private async refuseIfUnknown(thread: ThreadRow, at?: At): Promise<void> {
+    if (!at?.checkpoint_id || (await this.agents.checkpointerOf(this.principal).idAt(configOf(thread, at)))) return;
+    throw new FumehoodError("not_found", "The thread has no such checkpoint.", { hint: "Old ones are pruned." });
+  }
+}
+
+function configOf({ threadId }: ThreadRow, at?: At): { configurable: Record<string, string | undefined> } {
+  return {
+    configurable: {
+      thread_id: threadId,
+      checkpoint_ns: at?.checkpoint_ns ?? "",
+      checkpoint_id: at?.checkpoint_id ?? undefined,
+    },
+  };
+}

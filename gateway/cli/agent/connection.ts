@@ -1,0 +1,82 @@
+import { Client, type ClientConfig, ThreadsClient } from "@langchain/langgraph-sdk/client";
+import { Fumehood } from "../../client/fumehood.js";
+import { commandLineDefaults } from "../../config.js";
+import { FumehoodError } from "../../protocol/errors.js";
+import { serializedError } from "../../protocol/schemas.js";
+import type { Flags } from "../../server/settings.js";
+import { type ClientFlags, connect, gatewayUrl, wantsGateway } from "../hoods.js";
+
+export type AgentFlags = ClientFlags & Pick<Flags, "config" | "dataDir" | "agent">;
+
+/** The hosted agent's API and its sandboxes, whether a gateway hosts it or this process does. */
+export interface AgentConnection extends AsyncDisposable {
+  client: Client;
+  hood: Fumehood;
+  /** Throws if a run could not use it. */
+  checkModel(name?: string): Promise<unknown>;
+}
+
+/** The client has no public way to make a request of one's own. */
+class ModelCheck extends ThreadsClient {
+  readonly check = (name?: string): Promise<unknown> => this.fetch("/model", { params: { name }, signal: undefined });
+}
+
+function connection(config: ClientConfig, hood: Fumehood): AgentConnection {
+  const checkModel = new ModelCheck(config).check;
+  return { client: new Client(config), hood, checkModel, [Symbol.asyncDispose]: () => hood.close() };
+}
+
+export async function withAgent<T>(flags: AgentFlags, work: (connection: AgentConnection) => Promise<T>): Promise<T> {
+  await using opened = await (wantsGateway(flags) ? remote(flags) : embedded(flags));
+  return await work(opened).catch((error) => Promise.reject(refusalIn(error) ?? error));
+}
+
+/** LangGraph's client would show our answer as raw JSON. */
+function refusalIn(error: { text?: string }): FumehoodError | undefined {
+  try {
+    return FumehoodError.revive(serializedError.parse(JSON.parse(error.text ?? "").error));
+  } catch {
+    return undefined;
+  }
+}
+
+async function remote(flags: AgentFlags): Promise<AgentConnection> {
+  if (flags.config ?? flags.dataDir ?? flags.agent) {
+    throw new FumehoodError("invalid_input", "--config, --data-dir and --agent do not apply to a gateway's agent.", {
+      hint: "Give them to `fumehood serve`, or unset FUMEHOOD_URL and FUMEHOOD_TOKEN.",
+    });
+  }
+  const hood = await connect(flags);
+  const { user } = hood.identity;
+  return connection(
+    {
+      apiUrl: gatewayUrl(flags).replace(/^ws/, "http"),
+      apiKey: commandLineDefaults().token?.trim(),
+      defaultHeaders: user === null ? {} : { "fumehood-user": encodeURIComponent(user) },
+    },
+    hood,
+  );
+}
+
+async function embedded(flags: AgentFlags): Promise<AgentConnection> {
+  const [{ openEmbeddedAgent }, { loadServerSettings }, { refusal }] = await Promise.all([
+    import("../../agent/embedded.js"),
+    import("../../server/settings.js"),
+    import("../../server/refusal.js"),
+  ]);
+  const { config, agent } = loadServerSettings(flags);
+  const { link, answer } = await openEmbeddedAgent(
+    { ...config, pool: { size: 0 } },
+    agent,
+    flags.user ?? commandLineDefaults().user,
+  );
+  const fetch = (url: string, { method = "GET", body }: RequestInit): Promise<Response> =>
+    answer({ method, url, body: body ? JSON.parse(String(body)) : {}, lastEventId: null }).catch((error) => {
+      const { body, ...rest } = refusal(FumehoodError.from(error));
+      return new Response(body, rest);
+    });
+  return connection(
+    { apiUrl: "http://embedded", apiKey: null, callerOptions: { fetch, maxRetries: 0 } },
+    new Fumehood(link),
+  );
+}

@@ -1,0 +1,73 @@
+import { randomBytes } from "node:crypto";
+import type { Sandbox } from "../../client/index.js";
+import { threadSandboxName } from "../../protocol/paths.js";
+import { type AgentFlags, withAgent } from "../agent/connection.js";
+import { Conversation } from "../agent/conversation.js";
+import { Prompts } from "../agent/prompts.js";
+import { interruptible } from "../interrupts.js";
+import { FAILED, printable, printableLines, say } from "../output.js";
+import { printJson, printTable } from "../tables.js";
+import { type CopyFlags, copy } from "./transfer.js";
+
+type TalkFlags = AgentFlags & CopyFlags & { dir: string; thread?: string; model?: string; apply?: boolean };
+
+export function agent(words: string[], flags: TalkFlags): Promise<number> {
+  const { thread = randomBytes(4).toString("hex"), model } = flags;
+  return withAgent(flags, ({ client, hood, checkModel }) =>
+    interruptible(async (signal) => {
+      // Before anything is made or copied.
+      await checkModel(model);
+      await client.threads.create({ threadId: thread, ifExists: "do_nothing" });
+      using prompts = new Prompts(signal);
+      const conversation = new Conversation(client, thread, prompts, { model, signal });
+      const box = await hood.sandbox(threadSandboxName(thread));
+      say(`thread ${thread}`);
+
+      let isAnswered = await conversation.catchUp();
+      if (isAnswered) {
+        // The agent's next call protects them again.
+        await box.setReadOnly([]);
+        await copy(box, "push", flags.dir, flags, signal);
+        if (words.length > 0) isAnswered = await conversation.send(words.join(" "));
+      }
+      while (isAnswered && words.length === 0) {
+        const line = await prompts.ask("\nYou (Ctrl-D to finish): ");
+        if (line === undefined) break;
+        if (line) isAnswered = await conversation.send(line);
+      }
+      if (isAnswered && !signal.aborted) return offerChanges(box, prompts, { ...flags, thread });
+      say(`${signal.aborted ? "stopped" : "an approval is waiting"}; go on with --thread ${thread}`);
+      return FAILED;
+    }),
+  );
+}
+
+async function offerChanges(box: Sandbox, prompts: Prompts, flags: TalkFlags): Promise<number> {
+  const { patch, files, conflicts } = await box.diff({ folder: flags.dir, ignored: flags.ignored });
+  if (patch) process.stdout.write(`\n${printableLines(patch)}\n`);
+  for (const path of conflicts) say(`${printable(path)} changed on both sides, and is left alone`);
+  const question = `Apply the changes to ${files.length} file${files.length === 1 ? "" : "s"} in ${flags.dir}? [y/N] `;
+  if (files.length === 0) say("there are no changes to apply");
+  else if (flags.apply ?? /^y/i.test((await prompts.ask(question)) ?? "")) await copy(box, "pull", flags.dir, flags);
+  else say(`nothing was applied; the changes stay in the thread: go on with --thread ${flags.thread}`);
+  return conflicts.length > 0 ? FAILED : 0;
+}
+
+export function listThreads(flags: AgentFlags): Promise<void> {
+  return withAgent(flags, async ({ client }) => {
+    printTable(await client.threads.search({ limit: 1000, sortBy: "updated_at", select: ["thread_id"] }), flags, {
+      THREAD: ({ thread_id }) => thread_id,
+      STATUS: ({ status }) => status,
+      UPDATED: ({ updated_at }) => updated_at.replace(/\.\d+/, ""),
+    });
+  });
+}
+
+/** One mistyped id deletes nothing. */
+export function removeThreads(ids: string[], flags: AgentFlags): Promise<void> {
+  return withAgent(flags, async ({ client }) => {
+    for (const id of ids) await client.runs.list(id);
+    for (const id of ids) await client.threads.delete(id);
+    if (flags.json) printJson(ids);
+  });
+}

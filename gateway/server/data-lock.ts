@@ -1,0 +1,15 @@
+import { join } from "node:path";
+import { FumehoodError } from "../protocol/errors.js";
+import { type Location, schemaOf } from "../storage/open.js";
+import { tryLock } from "../storage/sqlite.js";
+
+/** Returns the way to unlock it. Whoever has the lock knows that every earlier gateway on this data is dead. */
+export async function lockData({ dataDir, databaseUrl }: Location): Promise<() => void> {
+  const unlock = databaseUrl
+    ? await (await import("../storage/postgres.js")).tryLockPostgres(databaseUrl, schemaOf("gateway"))
+    : tryLock(join(dataDir, "gateway.lock"));
+  if (unlock) return unlock;
+  throw new FumehoodError("storage_failed", `Another gateway is using ${databaseUrl ? "the database" : dataDir}.`, {
+    hint: `Stop it first, or choose another with ${databaseUrl ? "FUMEHOOD_DATABASE_URL" : "--data-dir"}.`,
+  });
+}
