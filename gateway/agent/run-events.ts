@@ -74,6 +74,8 @@ export class RunEvents {
 
   /** Those after the one with this id, or else all. It yields undefined whenever there has been none for `quietMs`. */
   async *follow(lastId: string | null, quietMs: number, signal: AbortSignal): AsyncGenerator<RunEvent | undefined> {
+    // Clears the wait's timer, which would keep a gateway that is stopping alive.
+    signal.addEventListener("abort", () => this.changed.notify());
     const [epoch, last] = lastId?.split("-") ?? [];
     for (let next = epoch === this.epoch ? Number(last) + 1 || 0 : 0; ; ) {
       next = Math.max(next, this.first);

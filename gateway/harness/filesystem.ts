@@ -53,6 +53,11 @@ export function planFilesystem(given: FilesystemOptions, store: BaseStore, ident
       filesystem.backends[folder] = value;
       continue;
     }
+    if (typeof value === "function") {
+      throw new FumehoodError("invalid_input", `The route ${folder} is a backend factory.`, {
+        hint: "Pass an instance.",
+      });
+    }
     const kind = parseInput(route, value, `filesystem route ${folder}`);
     if (folder === "/" && typeof kind !== "string") {
       throw new FumehoodError(

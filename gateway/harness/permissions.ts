@@ -33,8 +33,8 @@ const patternsOf = (rules: Rule[], access: Access): Array<{ pattern: string; mod
  * refuses those that no mount can enforce. `hidden` are the routes that the shell cannot see.
  */
 export function readOnlyFolders(rules: Rule[], hidden: string[]): string[] {
-  for (const { pattern } of rules.flatMap(({ paths }) => paths.map((pattern) => ({ pattern })))) {
-    if (/\/(\/|\.\.?(\/|$)|$)/.test(pattern)) {
+  for (const pattern of rules.flatMap(({ paths }) => paths)) {
+    if (/\/(\/|\.\.?(\/|$)|$)/.test(pattern) || hidden.includes(pattern)) {
       const hint = "Write a folder as /folder/**, with no //, . or .. in it.";
       throw new FumehoodError("invalid_input", `The rule for '${pattern}' would match no file.`, { hint });
     }

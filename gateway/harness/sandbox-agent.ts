@@ -5,6 +5,7 @@ import {
   GENERAL_PURPOSE_SUBAGENT,
   type SubAgent,
 } from "deepagents";
+import { type AgentMiddleware, type ToolCallRequest, toolErrorMiddleware } from "langchain";
 import type { z } from "zod";
 import { RoutedBackend } from "../backend/routed-backend.js";
 import type { RunConfig } from "../backend/run-config.js";
@@ -14,7 +15,7 @@ import type { Sandbox } from "../client/sandbox.js";
 import { SqlCheckpointer } from "../persistence/checkpointer.js";
 import { lazyDatabase } from "../persistence/database.js";
 import { SqlStore } from "../persistence/store.js";
-import { FumehoodError } from "../protocol/errors.js";
+import { FumehoodError, sentence } from "../protocol/errors.js";
 import { isWithin, SKILLS, WORKSPACE } from "../protocol/paths.js";
 import { parseInput } from "../protocol/schemas.js";
 import type { Database } from "../storage/database.js";
@@ -138,7 +139,12 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   const agent = createDeepAgent({
     ...(options as object),
     ...{ model, backend, store, checkpointer, skills, interruptOn, permissions: rules, memory: [] },
-    middleware: [briefingFor(rules), ...(skills.length > 0 ? [freshSkills] : []), ...middleware],
+    middleware: [
+      briefingFor(rules),
+      unknownSubagents([...general, ...subagents]),
+      ...(skills.length > 0 ? [freshSkills] : []),
+      ...middleware,
+    ],
     subagents: [
       ...general.map(wired),
       ...subagents.map((spec) => (declared.includes(spec as SubAgent) ? wired(spec as SubAgent) : spec)),
@@ -170,4 +176,11 @@ function refuseOwnFileTools(
     "The permissions would not hold: deepagents drops them for a FilesystemMiddleware of your own.",
     "Remove it.",
   );
+}
+
+/** deepagents would end the run if the model named one that does not exist. */
+function unknownSubagents(known: Array<{ name: string }>): AgentMiddleware {
+  const onError = (error: unknown, { toolCall }: ToolCallRequest): string | undefined =>
+    known.some(({ name }) => name === toolCall.args.subagent_type) ? undefined : sentence(error);
+  return { ...toolErrorMiddleware({ tools: ["task"], onError }), name: "UnknownSubagents" };
 }

@@ -65,8 +65,9 @@ describe("SqlStore", () => {
 
 describe("SqlCheckpointer", () => {
   const config = { configurable: { thread_id: "t" }, durability: "sync" };
+  const helper = { name: "helper", description: "Helps.", systemPrompt: "Help.", model: new ScriptedModel([]) };
   const agentOn = (checkpointer, calls) =>
-    createDeepAgent({ checkpointer, model: new ScriptedModel(calls.map((call) => [call])) });
+    createDeepAgent({ checkpointer, subagents: [helper], model: new ScriptedModel(calls.map((call) => [call])) });
   async function historyOf(agent, options = {}) {
     const states = [];
     for await (const { values, next, metadata } of agent.graph.getStateHistory(config, options)) {
@@ -97,7 +98,7 @@ describe("SqlCheckpointer", () => {
       .toString("hex")
       .replace(/.{100}/g, "$&\n");
     const files = { "/big": { content, mimeType: "text/plain", created_at: "", modified_at: "" } };
-    const delegate = ["task", { description: "Go.", subagent_type: "none" }];
+    const delegate = ["task", { description: "Go.", subagent_type: "helper" }];
     const calls = Array.from({ length: 40 }, (_, n) => (n === 0 ? delegate : read(`/${n}`)));
     const agent = agentOn(opened(SqlCheckpointer, dataDir, { keep: 20 }), calls);
     const whole = agentOn(new MemorySaver(), calls);
@@ -108,6 +109,7 @@ describe("SqlCheckpointer", () => {
     expect([kept.length >= 20 && kept.length <= 22, kept[0][2].length]).toEqual([true, 246]);
     expect(kept).toEqual(await historyOf(whole, { limit: kept.length }));
     expect(query(dataDir, "SELECT id FROM checkpoints").length).toBeLessThan(80);
+    expect(query(dataDir, "SELECT id FROM checkpoints WHERE ns <> ''")).toEqual([]);
     expect(query(dataDir, "SELECT hash FROM checkpoint_values WHERE length(value) > 200000")).toHaveLength(1);
   });
 });
