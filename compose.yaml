@@ -5,6 +5,13 @@ services:
     build:
       context: .
       dockerfile: Dockerfile.gateway
+    environment:
+      - ANTHROPIC_API_KEY
+      - ANTHROPIC_BASE_URL
+      - OPENAI_API_KEY
+      - OPENAI_BASE_URL
+      - FUMEHOOD_MODEL
+      - FUMEHOOD_DATABASE_URL
     ports:
       - "127.0.0.1:7411:7411"
     volumes:

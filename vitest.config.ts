@@ -1,22 +1,39 @@
 import { defineConfig } from "vitest/config";
+import { canHavePostgres } from "./test/support/postgres.js";
 
-const project = (name: string, include: string[], more = {}) => ({ extends: true, test: { name, include, ...more } });
+/** These fill the processor, the memory or the disk on purpose, so they run alone, after the rest. */
+const GREEDY = ["test/behaviour/limits.test.ts"];
+const BEHAVIOUR = "test/behaviour/*.test.ts";
+const AGENT = "test/agent/*.test.ts";
+const viaGateway = { provide: { viaGateway: true } };
+const alone = { exclude: [], fileParallelism: false, sequence: { groupOrder: 1 } };
+
+const project = (name: string, include: string[], more = {}) => ({
+  extends: true,
+  test: { name, include, exclude: GREEDY, ...more },
+});
+
+if (!canHavePostgres && process.env.CI) throw new Error("The tests need PostgreSQL.");
+if (!canHavePostgres) console.warn("SKIPPED: the tests on PostgreSQL need its server programs, such as pg_ctl.");
+const onPostgres = [
+  AGENT,
+  "test/gateway/{backup,operation,restart,postgres}.test.ts",
+  "test/behaviour/{sandbox,processes}.test.ts",
+];
 
 export default defineConfig({
   test: {
-    // Several suites fill the processor, the memory or the disk on purpose.
-    fileParallelism: false,
-    testTimeout: 60_000,
+    maxWorkers: 3,
+    testTimeout: 90_000,
     hookTimeout: 60_000,
     projects: [
-      project("embedded", ["test/*.test.ts", "test/behaviour/*.test.ts"]),
-      project("gateway", ["test/gateway/*.test.ts", "test/behaviour/*.test.ts"], { provide: { viaGateway: true } }),
-      project("agent", ["test/agent/*.test.ts"]),
-      project("postgres", ["test/agent/*.test.ts", "test/gateway/*.test.ts", "test/behaviour/*.test.ts"], {
-        provide: { viaGateway: true },
-        globalSetup: "test/support/postgres.ts",
-      }),
-      project("install", ["test/install/*.test.ts"], { testTimeout: 900_000 }),
+      project("embedded", ["test/*.test.ts", BEHAVIOUR]),
+      project("gateway", ["test/gateway/!(postgres).test.ts", BEHAVIOUR], viaGateway),
+      project("agent", [AGENT]),
+      project("postgres", onPostgres, canHavePostgres ? { globalSetup: "test/support/postgres.ts" } : { include: [] }),
+      project("embedded, alone", GREEDY, alone),
+      project("gateway, alone", GREEDY, { ...alone, ...viaGateway }),
+      project("install", ["test/install/*.test.ts"], { testTimeout: 900_000, sequence: { groupOrder: 2 } }),
     ],
   },
 });

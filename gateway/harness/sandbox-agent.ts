@@ -13,12 +13,11 @@ import { SandboxBackend, type SandboxBackendOptions } from "../backend/sandbox-b
 import type { Fumehood } from "../client/fumehood.js";
 import type { Sandbox } from "../client/sandbox.js";
 import { SqlCheckpointer } from "../persistence/checkpointer.js";
-import { lazyDatabase } from "../persistence/database.js";
+import { localDatabase } from "../persistence/database.js";
 import { SqlStore } from "../persistence/store.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
 import { isWithin, SKILLS, WORKSPACE } from "../protocol/paths.js";
 import { parseInput } from "../protocol/schemas.js";
-import type { Database } from "../storage/database.js";
 import { refuseUnknownTools, withApprovals } from "./approvals.js";
 import { briefingMiddleware } from "./briefing.js";
 import { type Filesystem, type FilesystemOptions, planFilesystem } from "./filesystem.js";
@@ -60,9 +59,6 @@ class GuardedBackend extends RoutedBackend {
 
 const invalid = (reason: string, hint: string): FumehoodError => new FumehoodError("invalid_input", reason, { hint });
 
-/** Where the state of agents on a connected hood goes: with the process that runs them. */
-let localDatabase: Database | undefined;
-
 /** A deep agent with a sandbox for each thread, durable threads and memory, and permissions that bind its shell. */
 export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   const { hood, filesystem: routes = {}, approvals: asked = {}, ...others } = withHostSettings(given);
@@ -70,8 +66,7 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   if ("backend" in options)
     throw invalid("createSandboxAgent makes its own backend.", "Add yours as a route in filesystem.");
   const { identity, home } = hood;
-  localDatabase ??= lazyDatabase({});
-  const database = home?.database ?? localDatabase;
+  const database = home?.database ?? localDatabase();
   const scope = JSON.stringify([identity.tenant, identity.user]);
   const { store = new SqlStore(database), checkpointer = new SqlCheckpointer(database, { scope }) } = options;
 

@@ -26,3 +26,11 @@ export function lazyDatabase(options: DatabaseOptions | Database): Database {
     close: async () => (await opening)?.close(),
   };
 }
+
+let local: Database | undefined;
+
+/** The default one, for agents on a connected hood: their state stays with the process that runs them. */
+export function localDatabase(): Database {
+  local ??= lazyDatabase({});
+  return local;
+}

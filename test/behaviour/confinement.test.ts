@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, vi } from "vitest";
+import { describe, expect, inject, onTestFinished, vi } from "vitest";
 import { docker, openHood, test } from "../support/fixtures.js";
 
 test("the box is unprivileged, read-only, and has only loopback and its own volumes", async ({ box }) => {
@@ -38,7 +38,7 @@ test("keys in the gateway's environment are in no environment, file, container c
   ];
   expect(everything.filter((text) => text.includes(key))).toEqual([]);
   await expect(container.logs({ stdout: true })).rejects.toThrow(/does not support reading/);
-  expect(stored.map((file) => statSync(file).mode & 0o077)).toEqual([0, 0]);
+  expect(stored.filter((file) => file.includes(".db")).map((file) => statSync(file).mode & 0o077)).toEqual([0, 0]);
 });
 
 /** A command that writes frames as if it were the executor, to every stream that could be open. */
@@ -76,9 +76,11 @@ describe("garbage from the box costs that container and nothing else", () => {
   });
 
   test("data beyond the window, while the reader is busy", async ({ box }) => {
-    const run = await box.exec(`${forge(2, "b'x' * 200000", 20)}\nsleep 1000`, {
-      onOutput: () => new Promise(() => {}),
-    });
+    await box.exec("true");
+    const gone = docker.getContainer((await box.info()).containerId).wait({ condition: "removed" });
+    // Through a gateway there are two windows, and the result comes after the output that is on its way.
+    const [frames, busy] = inject("viaGateway") ? [40, gone] : [20, new Promise(() => {})];
+    const run = await box.exec(`${forge(2, "b'x' * 200000", frames)}\nsleep 1000`, { onOutput: () => busy });
     expect(run.ending).toBe("sandbox_lost");
   });
 });

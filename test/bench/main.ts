@@ -1,6 +1,7 @@
 // Times Fumehood against the baseline, in turns, and prints the ratios. `npm run bench -- grep` runs matching rows.
 import { rmSync } from "node:fs";
 import { cpus } from "node:os";
+import { agent } from "./agent.js";
 import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
 import { client, misses, scratch, theirs } from "./harness.js";
@@ -10,6 +11,7 @@ try {
   console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.versions.node}, Docker ${Version}`);
   await embedded();
   await gateway();
+  await agent();
   console.log(misses.length > 0 ? `\nTargets missed:\n${misses.join("\n")}` : "\nEvery target was met.");
 } finally {
   await theirs.destroy();

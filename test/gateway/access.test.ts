@@ -80,7 +80,17 @@ describe("a sandbox", () => {
     await box.files.write("secret", "ann's");
     const process = await box.spawn("cat");
     const input = { path: "secret", command: "cat secret", id: process.id, origin: "o", pattern: "a", git: true };
-    const more = { oldText: "a", newText: "b", files: [], remove: [], write: [], entries: [], rows: 1, columns: 1 };
+    const more = {
+      oldText: "a",
+      newText: "b",
+      files: [],
+      folders: [],
+      remove: [],
+      write: [],
+      entries: [],
+      rows: 1,
+      columns: 1,
+    };
     const others = [["acme", "bob"], ["acme", "ann "], ["acme", "Ann"], ["acme"], ["other", "ann"]];
 
     for (const token of [...(await Promise.all(others.map((who) => gateway.token(...who)))), gateway.admin]) {

@@ -46,14 +46,13 @@ test("a running gateway's backup restores onto an empty engine, whole", { timeou
 test("a damaged backup restores nothing, and a whole one neither overwrites data nor shares it", async () => {
   const { token, box, file } = await backedUp();
   const [dataDir, whole] = [newDataDir(), readFileSync(file)];
-  const volumes = async () => (await docker.listVolumes()).Volumes.length;
-  const before = await volumes();
+  const volumes = async () => (await docker.listVolumes({ filters: { name: [box.id] } })).Volumes.length;
   const flipped = Buffer.from(whole).fill(0, 10_000_000, 10_000_010);
   for (const damaged of [whole.subarray(0, -10), whole.subarray(0, 15_000_000), flipped, Buffer.from("text")]) {
     writeFileSync(`${file}.bad`, damaged);
     const { code, stderr } = await cli(["restore", `${file}.bad`, "--data-dir", dataDir]);
     expect([code, stderr]).toEqual([125, expect.stringContaining("not a whole Fumehood backup")]);
-    expect([existsSync(join(dataDir, "gateway.db")), await volumes()]).toEqual([false, before]);
+    expect([existsSync(join(dataDir, "gateway.db")), await volumes()]).toEqual([false, 2]);
   }
 
   expect((await cli(["restore", file, "--data-dir", dataDir])).code).toBe(0);

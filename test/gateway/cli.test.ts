@@ -112,8 +112,10 @@ describe("the config file", () => {
   });
 
   test("in the manual is valid", () => {
-    const [, example] = /```yaml\n(.*?)```/s.exec(readFileSync("docs/gateway.md", "utf8"));
-    expect(load(example).policy.quotaOf("acme").containers).toBe(40);
+    const example = (page) => load(/```yaml\n(.*?)```/s.exec(readFileSync(`docs/${page}.md`, "utf8"))[1]);
+    expect(example("gateway").policy.quotaOf("acme").containers).toBe(40);
+    const { folder, agent } = example("agent");
+    expect(agent.filesystem).toEqual({ "/skills/": { folder: join(folder, "skills") } });
   });
 
   test.for([

@@ -21,14 +21,14 @@ export function cli(args: string[], { input = "", ...options } = {}) {
 }
 
 /** A real gateway of the test's own, with no pool unless it asks for one, and every way to call it. */
-export async function startGateway(given: object = {}, { dataDir = newDataDir(), env: more = {} } = {}) {
+export async function startGateway(given: object = {}, { dataDir = newDataDir(), env: more = {}, admin } = {}) {
   const env = { ...envOf(dataDir), ...more };
   const config = { pool: { size: 0 }, ...given };
   const first = await serve(dataDir, config, { env });
   const gateway = {
     dataDir,
     url: first.url,
-    admin: first.token,
+    admin: first.token ?? admin,
     process: first,
 
     /** On the same port, once it has been stopped. */

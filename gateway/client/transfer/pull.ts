@@ -13,15 +13,17 @@ import { HostFolder } from "./host-folder.js";
 import { Plan, type TransferOptions, type TransferResult, toManifest } from "./plan.js";
 import { skipCaseCollisions, skipGitData, skipNewIgnored } from "./pull-rules.js";
 
-/** Changes nothing. */
+/** It changes nothing, save that it may create the folder. */
 export async function planPull(
   dispatch: Dispatch,
   folder: string,
-  options: TransferOptions,
+  options: TransferOptions & { create?: boolean },
 ): Promise<{ plan: Plan; host: HostFolder; origin: string }> {
   const { signal, git = "none", overwrite = false } = options;
-  const { root, origin } = await locateFolder(folder);
   const source = await boxManifest(dispatch, { git: git !== "none" }, signal);
+  if (options.create)
+    await mkdir(folder, { recursive: true }).catch((error) => Promise.reject(fileError(error, folder)));
+  const { root, origin } = await locateFolder(folder);
   const pushed = readdirSync(root).length > 0 ? (await dispatch("baseline.get", { origin })).entries : null;
   const base = toManifest(pushed ?? []);
   const host = new HostFolder(root);
@@ -35,8 +37,7 @@ export async function planPull(
 
 export async function pull(dispatch: Dispatch, folder: string, options: TransferOptions): Promise<TransferResult> {
   const { signal } = options;
-  await mkdir(folder, { recursive: true }).catch((error) => Promise.reject(fileError(error, folder)));
-  const { plan, host, origin } = await planPull(dispatch, folder, options);
+  const { plan, host, origin } = await planPull(dispatch, folder, { ...options, create: true });
   const files = carriedFiles(plan.changes.write);
   await refuseIfImplausible(dispatch, files);
   const contents = download((call) => dispatch("tree.contents", { files }, call), signal).on("error", () => {});
