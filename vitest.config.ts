@@ -1,5 +1,4 @@
 import { defineConfig } from "vitest/config";
-import { canHavePostgres } from "./test/support/postgres.js";
 
 /** These fill the processor, the memory or the disk on purpose, so they run alone, after the rest. */
 const GREEDY = ["test/behaviour/limits.test.ts"];
@@ -13,8 +12,6 @@ const project = (name: string, include: string[], more = {}) => ({
   test: { name, include, exclude: GREEDY, ...more },
 });
 
-if (!canHavePostgres && process.env.CI) throw new Error("The tests need PostgreSQL.");
-if (!canHavePostgres) console.warn("SKIPPED: the tests on PostgreSQL need its server programs, such as pg_ctl.");
 const onPostgres = [
   AGENT,
   "test/gateway/{backup,operation,restart,postgres}.test.ts",
@@ -30,7 +27,7 @@ export default defineConfig({
       project("embedded", ["test/*.test.ts", BEHAVIOUR]),
       project("gateway", ["test/gateway/!(postgres).test.ts", BEHAVIOUR], viaGateway),
       project("agent", [AGENT]),
-      project("postgres", onPostgres, canHavePostgres ? { globalSetup: "test/support/postgres.ts" } : { include: [] }),
+      project("postgres", onPostgres, { globalSetup: "test/support/postgres.ts" }),
       project("embedded, alone", GREEDY, alone),
       project("gateway, alone", GREEDY, { ...alone, ...viaGateway }),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000, sequence: { groupOrder: 2 } }),

@@ -65,7 +65,7 @@ describe("after kill -9 of the owner", () => {
     const { image, limits } = await (await first.sandbox()).info();
     await first.close();
     const volumes = Object.values(volumesOf("late")).map((id, index) => ({ id, path: `/${index}` }));
-    const late = { sandboxId: "late", image, limits, command: ["true"], volumes, newVolumes: true };
+    const late = { sandboxId: "late", image, limits, command: ["true"], volumes, readOnly: [], newVolumes: true };
     await new DockerEngine(engine, instanceIdOf(dataDir)).create(late);
     expect((await resourcesOf(dataDir)).volumes).toHaveLength(2);
     await openHood({ dataDir });

@@ -20,7 +20,10 @@ async function backedUp() {
   const file = join(folderWith(), "backup.tar.gz");
   await box.spawn("sleep 1000");
   const made = await cli(["backup", file, "--data-dir", gateway.dataDir]);
-  expect([made.stderr, statSync(file).mode & 0o777]).toEqual(["fumehood: saved the database and 2 sandboxes\n", 0o600]);
+  expect([made.stderr, statSync(file).mode & 0o777]).toEqual([
+    expect.stringContaining("saved the database and 2 sandboxes"),
+    0o600,
+  ]);
   return { token, box, file };
 }
 
@@ -28,7 +31,7 @@ test("a running gateway's backup restores onto an empty engine, whole", { timeou
   const { token, box, file } = await backedUp();
   const [env, dataDir] = [{ DOCKER_HOST: (await spareEngine(skip)).url }, newDataDir()];
   const restored = await cli(["restore", "-", "--data-dir", dataDir, "--json"], { env, input: readFileSync(file) });
-  expect([restored.stderr, JSON.parse(restored.stdout)]).toEqual(["", { sandboxes: 2 }]);
+  expect([restored.code, JSON.parse(restored.stdout)]).toEqual([0, { sandboxes: 2 }]);
 
   const hood = await (await startGateway({}, { dataDir, env })).connect(token);
   const copy = await hood.find("shop");

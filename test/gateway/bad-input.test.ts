@@ -122,7 +122,9 @@ test("a client that sends calls and never reads their answers is dropped", async
     hasSink: false,
   };
   let calls = 0;
-  const sender = setInterval(() => socket.send(call(2 * calls++ + 1, "files.readLines", input)), 10);
+  // 60 MB of answers, and then small calls as signs of life.
+  const next = () => (calls < 60 ? ["files.readLines", input] : ["sandbox.info", { ...input, input: {} }]);
+  const sender = setInterval(() => socket.send(call(2 * calls++ + 1, ...next())), 30);
   onTestFinished(() => clearInterval(sender));
   await expect.poll(() => gateway.metric("fumehood_connections"), PATIENTLY).toBe(1);
   expect((await box.exec("echo fine")).stdout).toBe("fine\n");

@@ -8,16 +8,15 @@ const DEBIAN = "/usr/lib/postgresql";
 const NOBODY = 65_534;
 
 /** The folder of the server's programs, "" if they are on the path, or undefined if there are none. */
-export function findPostgres() {
+function findPostgres() {
   if (isInstalled("pg_ctl")) return "";
   const version = existsSync(DEBIAN) && readdirSync(DEBIAN).find((one) => existsSync(`${DEBIAN}/${one}/bin/pg_ctl`));
   return version ? `${DEBIAN}/${version}/bin` : undefined;
 }
 
-export const canHavePostgres = findPostgres() !== undefined || canInstall;
-
 /** A real server, reached only through a socket in its own folder. */
 export function startPostgres() {
+  if (findPostgres() === undefined && !canInstall) throw new Error("These tests need PostgreSQL's pg_ctl on the path.");
   if (findPostgres() === undefined) install("pg_ctl", "postgresql");
   const folder = mkdtempSync(join(tmpdir(), "fumehood-pg-"));
   // It refuses to run as root.

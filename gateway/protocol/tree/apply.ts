@@ -76,6 +76,7 @@ class TreeWriter {
     if (entry.type === "file" && (original?.hash !== entry.hash || !this.inspect(original.path)?.isFile())) {
       throw new Refusal("it is a hard link to a file that was skipped");
     }
+    if (original?.path === entry.path) return;
     if (existing) this.clear(entry.path, existing);
     if (original) linkSync(this.locate(original.path), target);
     else if (entry.type === "symlink") symlinkSync(entry.target, target);
