@@ -73,8 +73,8 @@ test("the number of sandboxes, calls and connections is limited for each tenant"
   const hood = await gateway.as("acme", "ann");
   const made = await Promise.allSettled(["a", "b", "c", "d"].map((name) => hood.sandbox(name)));
   expect(made.flatMap(({ reason }) => reason?.code ?? [])).toEqual(["quota_exceeded", "quota_exceeded"]);
-  await made[0].value.destroy();
-  await hood.sandbox("c");
+  await made.find(({ value }) => value).value.destroy();
+  await hood.sandbox("e");
   await expect(gateway.as("acme", "bob")).rejects.toMatchObject({ code: "rate_limited" });
 
   const [slow, other] = [await gateway.token("slow"), await gateway.token("other")];
