@@ -12,6 +12,7 @@ services:
       - OPENAI_BASE_URL
       - FUMEHOOD_MODEL
       - FUMEHOOD_DATABASE_URL
+      - FUMEHOOD_SECRETS_KEY
     ports:
       - "127.0.0.1:7411:7411"
     volumes:

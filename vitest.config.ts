@@ -3,8 +3,10 @@ import { defineConfig } from "vitest/config";
 /** These fill the processor, the memory or the disk on purpose, so they run alone, after the rest. */
 const GREEDY = ["test/behaviour/limits.test.ts"];
 const BEHAVIOUR = "test/behaviour/*.test.ts";
+const NETWORK_BEHAVIOUR = "test/network/{allow-list,secrets}.test.ts";
 const AGENT = "test/agent/*.test.ts";
 const viaGateway = { provide: { viaGateway: true } };
+const onGvisor = { provide: { runtime: "runsc" }, globalSetup: "test/support/gvisor.ts", testTimeout: 300_000 };
 const alone = { exclude: [], fileParallelism: false, sequence: { groupOrder: 1 } };
 
 const project = (name: string, include: string[], more = {}) => ({
@@ -15,6 +17,7 @@ const project = (name: string, include: string[], more = {}) => ({
 const onPostgres = [
   AGENT,
   "test/gateway/{backup,operation,restart,postgres}.test.ts",
+  "test/network/operation.test.ts",
   "test/behaviour/{sandbox,processes}.test.ts",
 ];
 
@@ -30,6 +33,11 @@ export default defineConfig({
       project("postgres", onPostgres, { globalSetup: "test/support/postgres.ts" }),
       project("embedded, alone", GREEDY, alone),
       project("gateway, alone", GREEDY, { ...alone, ...viaGateway }),
+      project("network", ["test/network/*.test.ts"]),
+      project("network, gateway", [NETWORK_BEHAVIOUR], viaGateway),
+      project("images", ["test/images/*.test.ts"], { testTimeout: 300_000 }),
+      project("gvisor", [BEHAVIOUR, NETWORK_BEHAVIOUR], onGvisor),
+      project("gvisor, alone", GREEDY, { ...alone, ...onGvisor }),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000, sequence: { groupOrder: 2 } }),
     ],
   },

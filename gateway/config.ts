@@ -1,22 +1,50 @@
-import { createHash } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { z } from "zod";
+import { MIN_KEY_CHARS } from "./egress/master-key.js";
+import type { OutboundSettings } from "./egress/outbound.js";
+import { extraCertificates, proxies } from "./egress/upstream.js";
 import type { Endpoint } from "./engine/docker/client.js";
+import { engineEndpoints } from "./engine/docker/endpoints.js";
 import type { BuildNetwork } from "./engine/docker/image.js";
 import { BOUNDS } from "./protocol/bounds.js";
-import { FumehoodError, sentence } from "./protocol/errors.js";
-import { count, type Limits, limits, parseInput, path, withLimits } from "./protocol/schemas.js";
+import { parsePattern } from "./protocol/hosts.js";
+import {
+  count,
+  hostPattern,
+  imageName,
+  type Limits,
+  limits,
+  parseInput,
+  path,
+  withLimits,
+} from "./protocol/schemas.js";
 import type { Location } from "./storage/open.js";
-
-/** Where `npm run setup` puts the engine that it starts on a machine that has none. */
-export const PRIVATE_ENGINE_SOCKET = "/run/fumehood/docker.sock";
 
 const DEFAULT_LIMITS: Limits = { memoryMb: 1024, cpus: 2, processes: 512, diskMb: 4096 };
 const MINUTE = 60_000;
 const DAY = 24 * 60 * MINUTE;
 export const duration = z.number().positive();
+
+const hostOrRange = z
+  .string()
+  .refine(
+    (entry) => z.union([z.cidrv4(), z.cidrv6(), z.ipv6()]).safeParse(entry).success || parsePattern(entry),
+    "Write a host, like git.internal or 10.0.0.5:8443, or a range, like 10.0.0.0/8",
+  );
+
+const egress = z.strictObject({
+  /** What sandboxes may be allowed, beside the groups. By default that is nothing on a gateway, and otherwise all. */
+  hosts: z.array(hostPattern).optional(),
+  groups: z.record(z.string().regex(/^[\w-]+$/), z.array(hostPattern)).default({}),
+  /** What may be reached though it is on a private or local network. A sandbox must still be allowed it. */
+  private: z.array(hostOrRange).default([]),
+  /** Instead of HTTPS_PROXY and HTTP_PROXY. */
+  proxy: z.url({ protocol: /^https?$/ }).optional(),
+  /** A PEM file of CAs to trust, beside those of SSL_CERT_FILE and NODE_EXTRA_CA_CERTS. */
+  ca: path.optional(),
+});
 
 export const openOptions = z.strictObject({
   /** Holds the database. Processes that share it share sandbox names. */
@@ -28,8 +56,9 @@ export const openOptions = z.strictObject({
     .optional(),
   /** The engine's address, as DOCKER_HOST would spell it. */
   dockerHost: path.optional(),
-  /** An image built FROM the default one. */
-  image: path.optional(),
+  /** For sandboxes that do not choose one. */
+  image: imageName.optional(),
+  egress: egress.prefault({}),
   /** One of the engine's runtimes, instead of its default. */
   runtime: path.optional(),
   /** For sandboxes that do not set their own. */
@@ -56,7 +85,7 @@ export const openOptions = z.strictObject({
     .default(MINUTE),
   /** Sandboxes may not write the engine's disk fuller than this. */
   minFreeDiskMb: count.default(1024),
-  /** Told of an image build's steps. By default they go to stderr. */
+  /** Told of the steps of an image's build or pull. By default they go to stderr. */
   onProgress: z
     .custom<(line: string) => void>((value) => typeof value === "function", "Expected a function")
     .optional(),
@@ -71,6 +100,11 @@ export interface Config extends z.output<typeof openOptions> {
   /** Where an engine may be, in order. */
   endpoints: Endpoint[];
   buildNetwork: BuildNetwork;
+  /** Holds the user's credentials for registries. */
+  dockerFolder: string;
+  egress: z.output<typeof egress> & OutboundSettings;
+  /** Instead of the key in the data folder. */
+  secretsKey?: string;
 }
 
 const location = openOptions.pick({ dataDir: true, databaseUrl: true });
@@ -91,13 +125,25 @@ export function loadLocation(options: z.input<typeof location>, env = process.en
 export function loadConfig(options: OpenOptions = {}, env: NodeJS.ProcessEnv = process.env): Config {
   const given = parseInput(openOptions, options, "options for Fumehood.open");
   const home = env.HOME || homedir();
+  const dockerFolder = env.DOCKER_CONFIG || join(home, ".docker");
   return {
     ...given,
     ...loadLocation({ dataDir: given.dataDir, databaseUrl: given.databaseUrl }, env),
     limits: withLimits(DEFAULT_LIMITS, given.limits),
     onProgress: given.onProgress ?? ((line) => process.stderr.write(`${line}\n`)),
-    endpoints: engineEndpoints(given.dockerHost ?? env.DOCKER_HOST, home, env),
+    endpoints: engineEndpoints(given.dockerHost ?? env.DOCKER_HOST, home, dockerFolder, env),
     buildNetwork: buildNetwork(env),
+    dockerFolder,
+    egress: {
+      ...given.egress,
+      proxies: proxies(given.egress.proxy, env),
+      certificates: extraCertificates(given.egress.ca, env),
+    },
+    secretsKey: parseInput(
+      z.string().min(MIN_KEY_CHARS).optional(),
+      env.FUMEHOOD_SECRETS_KEY || undefined,
+      "FUMEHOOD_SECRETS_KEY",
+    ),
   };
 }
 
@@ -129,50 +175,6 @@ export function modelEnvironment(env = process.env): {
 export function withoutModelKeys(text: string, env = process.env): string {
   const keys = [env.ANTHROPIC_API_KEY, env.OPENAI_API_KEY].filter((key): key is string => (key?.length ?? 0) >= 8);
   return keys.reduce((rest, key) => rest.replaceAll(key, "[key]"), text);
-}
-
-/** An engine that was asked for is the only one tried: on another, every sandbox's files would be missing. */
-function engineEndpoints(host: string | undefined, home: string, env: NodeJS.ProcessEnv): Endpoint[] {
-  const dockerFolder = env.DOCKER_CONFIG || join(home, ".docker");
-  if (host)
-    return [{ url: host, tlsFolder: env.DOCKER_CERT_PATH || (env.DOCKER_TLS_VERIFY ? dockerFolder : undefined) }];
-
-  const context =
-    env.DOCKER_CONTEXT || readJson<{ currentContext?: string }>(dockerFolder, "config.json")?.currentContext;
-  if (context && context !== "default") return [contextEndpoint(dockerFolder, context)];
-
-  if (process.platform === "win32") return [{ url: "npipe:////./pipe/docker_engine" }];
-  const inHome = [".docker/run", ".docker/desktop", ".colima/default", ".orbstack/run", ".rd"];
-  const sockets = [
-    "/var/run/docker.sock",
-    ...(env.XDG_RUNTIME_DIR ? [join(env.XDG_RUNTIME_DIR, "docker.sock")] : []),
-    ...inHome.map((folder) => join(home, folder, "docker.sock")),
-    PRIVATE_ENGINE_SOCKET,
-  ];
-  return sockets.map((socket) => ({ url: `unix://${socket}` }));
-}
-
-function contextEndpoint(dockerFolder: string, context: string): Endpoint {
-  const id = createHash("sha256").update(context).digest("hex");
-  type Meta = { Endpoints?: { docker?: { Host?: string } } };
-  const url = readJson<Meta>(dockerFolder, `contexts/meta/${id}/meta.json`)?.Endpoints?.docker?.Host;
-  if (!url) {
-    const hint = "Choose another with `docker context use`, or set DOCKER_HOST.";
-    throw new FumehoodError("engine_unavailable", `The Docker context '${context}' does not exist.`, { hint });
-  }
-  const tlsFolder = join(dockerFolder, "contexts/tls", id, "docker");
-  return { url, tlsFolder: existsSync(tlsFolder) ? tlsFolder : undefined };
-}
-
-function readJson<Shape>(folder: string, name: string): Shape | undefined {
-  const file = join(folder, name);
-  if (!existsSync(file)) return undefined;
-  try {
-    return JSON.parse(new TextDecoder().decode(readFileSync(file)).trim() || "{}");
-  } catch (error) {
-    const hint = "Repair it, or set DOCKER_HOST.";
-    throw new FumehoodError("invalid_input", `${file} cannot be read: ${sentence(error)}`, { hint });
-  }
 }
 
 function buildNetwork(env: NodeJS.ProcessEnv): BuildNetwork {

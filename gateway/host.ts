@@ -1,6 +1,9 @@
 import { mkdirSync } from "node:fs";
 import type { Link } from "./client/fumehood.js";
 import { type Config, loadConfig, type OpenOptions } from "./config.js";
+import { Authority } from "./egress/authority.js";
+import { MasterKey } from "./egress/master-key.js";
+import { Outbound } from "./egress/outbound.js";
 import { DockerClient } from "./engine/docker/client.js";
 import { DockerEngine } from "./engine/docker/docker-engine.js";
 import { ensureDefaultImage } from "./engine/docker/image.js";
@@ -8,17 +11,20 @@ import { FumehoodError } from "./protocol/errors.js";
 import { Dispatcher } from "./sandboxes/dispatch.js";
 import type { Handlers } from "./sandboxes/handlers/call.js";
 import { Journal } from "./sandboxes/journal.js";
+import { AllowLists } from "./sandboxes/network/allow-list.js";
+import { Secrets } from "./sandboxes/network/secrets.js";
 import { identityOf, type Principal } from "./sandboxes/principal.js";
 import { Registry } from "./sandboxes/registry.js";
 import type { Observer } from "./sandboxes/services.js";
 import type { Policy } from "./sandboxes/settings.js";
 import { AuditTable } from "./storage/audit-table.js";
 import { BaselineTable } from "./storage/baseline-table.js";
-import type { Storage } from "./storage/database.js";
+import type { Database, Storage } from "./storage/database.js";
 import { JournalTable } from "./storage/journal-table.js";
-import { type Owner, openStorage } from "./storage/open.js";
+import { openStorage } from "./storage/open.js";
 import { ProcessTable } from "./storage/process-table.js";
 import { SandboxTable } from "./storage/sandbox-table.js";
+import { SecretTable } from "./storage/secret-table.js";
 
 /** The caller of an embedded Fumehood. */
 export const LOCAL: Principal = { tenant: "local", owner: "", role: "admin" };
@@ -36,27 +42,35 @@ export interface Host {
 export interface Serving {
   policy?: Policy;
   observer?: Observer;
-  handlers: Partial<Handlers>;
+  handlers?: Partial<Handlers>;
+  /** If they are not in the host's own database. */
+  secretsIn?: Database;
 }
 
-/** Finds the engine, and sees to it that the image is there. */
+/** Finds the engine, and sees to it that the default image is there. Other images get their tools from it. */
 export async function prepareEngine(config: Config): Promise<{ client: DockerClient; image: string }> {
   const client = await DockerClient.find(config.endpoints);
-  return { client, image: config.image ?? (await ensureDefaultImage(client, config.buildNetwork, config.onProgress)) };
+  return { client, image: await ensureDefaultImage(client, config.buildNetwork, config.onProgress) };
 }
 
 /** Wires the sandboxes to the engine and the database. Closing it, or a failure here, closes the database too. */
 export async function openHost(config: Config, { database, instanceId }: Storage, serving?: Serving): Promise<Host> {
   // Its disk is watched even if the database is elsewhere.
   mkdirSync(config.dataDir, { recursive: true, mode: 0o700 });
+  const closeDatabases = (): Promise<unknown> => Promise.all([database.close(), serving?.secretsIn?.close()]);
   const { client, image } = await prepareEngine(config).catch(async (error) => {
-    await database.close();
+    await closeDatabases();
     throw error;
   });
+  const settings = { ...config, image: config.image ?? image, policy: serving?.policy };
+  const key = new MasterKey(config.dataDir, config.secretsKey);
   const registry = new Registry({
-    settings: { ...config, image, policy: serving?.policy },
+    settings,
+    egress: { outbound: new Outbound(config.egress), authority: new Authority(() => key.derive("authority")) },
+    allowLists: new AllowLists(settings),
+    secrets: new Secrets(new SecretTable(serving?.secretsIn ?? database), key),
     observer: serving?.observer ?? NO_OBSERVER,
-    engine: new DockerEngine(client, instanceId),
+    engine: new DockerEngine(client, instanceId, { ...config, defaultImage: image }),
     database,
     table: new SandboxTable(database),
     baselines: new BaselineTable(database),
@@ -69,12 +83,15 @@ export async function openHost(config: Config, { database, instanceId }: Storage
   const close = async (reason: FumehoodError): Promise<void> => {
     await dispatcher.close(reason, serving?.policy ? "leave" : "close");
     client.close();
-    await database.close();
+    await closeDatabases();
   };
-  await registry.start().catch(async (error) => {
+  try {
+    await registry.start();
+    if (config.image) await registry.services.engine.obtainImage(config.image, config.onProgress);
+  } catch (error) {
     await close(FumehoodError.from(error));
     throw error;
-  });
+  }
   return { dispatcher, registry, client, close };
 }
 
@@ -88,7 +105,14 @@ export function linkTo({ dispatcher, registry, close }: Host, principal: Princip
 }
 
 /** A gateway inside this process. */
-export async function openEmbedded(options?: OpenOptions, owner: Owner = "embedded"): Promise<Link> {
+export async function openEmbedded(options?: OpenOptions): Promise<Link> {
   const config = loadConfig(options);
-  return linkTo(await openHost(config, await openStorage(config, owner)), LOCAL);
+  return linkTo(await openHost(config, await openStorage(config, "embedded")), LOCAL);
+}
+
+/** For one throwaway sandbox. It leaves the embedded sandboxes alone, and shares their secrets. */
+export async function openTemporary(config: Config): Promise<Link> {
+  const { database: secretsIn } = await openStorage(config, "embedded");
+  const host = await openHost({ ...config, pool: { size: 0 } }, await openStorage(config, "run"), { secretsIn });
+  return linkTo(host, LOCAL);
 }

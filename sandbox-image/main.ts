@@ -2,10 +2,11 @@ import { Socket } from "node:net";
 import { BOUNDS } from "../gateway/protocol/bounds.js";
 import { Channel } from "../gateway/protocol/channel.js";
 import { HelloCodec, PROTOCOL_VERSION } from "../gateway/protocol/hello.js";
-import type { ExecutorSettings } from "../gateway/protocol/operations/executor.js";
+import { offerProxy } from "./network/proxy.js";
 import { createHandler } from "./operations.js";
+import { prepareBox, settings } from "./settings.js";
 
-const settings: ExecutorSettings = JSON.parse(process.argv[2] as string);
+prepareBox();
 const handle = createHandler(settings);
 const codec = new HelloCodec(settings.sandboxId);
 const input = new Socket({ fd: 0, readable: true, writable: false });
@@ -16,6 +17,8 @@ const orphaned = setTimeout(() => process.exit(0), settings.orphanTimeoutMs);
 
 let channel: Channel | undefined;
 let latestEpoch = 0;
+
+offerProxy(() => channel);
 
 function detach(): void {
   channel?.close(new Error("The gateway detached."));

@@ -12,6 +12,7 @@ import { read, readLines } from "./files/read.js";
 import { remove, write, writeMany } from "./files/write.js";
 import { DiskWatch } from "./limits/disk-watch.js";
 import { shrinkWhenIdle } from "./limits/idle-memory.js";
+import { trust } from "./network/certificates.js";
 import { SpawnedProcesses } from "./processes/spawned.js";
 
 type Handlers = {
@@ -56,6 +57,7 @@ export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOp
     "process.write": (input, { body }) => spawned.write(input, body),
     "process.signal": (input, { signal }) => spawned.signal(input, signal),
     "process.resize": (input) => spawned.resize(input),
+    "network.trust": trust,
     ping: ({ acknowledge }) => {
       followed.acknowledge(acknowledge);
       return {};
@@ -66,7 +68,7 @@ export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOp
   return async (operation, given, call) => {
     if (operation !== "ping") noteActivity();
     const input = given as { path?: string };
-    if (input.path) input.path = resolvePath(input.path);
+    if (input.path) input.path = resolvePath(input.path, settings.workdir);
     try {
       return await handlers[operation as ExecutorOperationName](input as never, call);
     } catch (error) {

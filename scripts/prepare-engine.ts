@@ -1,7 +1,8 @@
 // Sees to it that there is a Docker engine and that it has the sandbox image.
 import { dirname } from "node:path";
-import { loadConfig, PRIVATE_ENGINE_SOCKET } from "../gateway/config.js";
+import { loadConfig } from "../gateway/config.js";
 import { DockerClient } from "../gateway/engine/docker/client.js";
+import { PRIVATE_ENGINE_SOCKET } from "../gateway/engine/docker/endpoints.js";
 import { prepareEngine } from "../gateway/host.js";
 import { FumehoodError } from "../gateway/protocol/errors.js";
 import { canInstall, install, isInstalled } from "./apt.js";

@@ -16,7 +16,7 @@ const ORDER = [
   ["backend"],
   ["client"],
   ["sandboxes"],
-  ["engine", "storage"],
+  ["engine", "egress", "storage"],
   ["protocol", "version"],
 ];
 

@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { loadConfig, PRIVATE_ENGINE_SOCKET } from "../gateway/config.js";
+import { loadConfig } from "../gateway/config.js";
 import { DockerClient } from "../gateway/engine/docker/client.js";
+import { PRIVATE_ENGINE_SOCKET } from "../gateway/engine/docker/endpoints.js";
 import { MIGRATIONS } from "../gateway/storage/migrations.js";
 import { openSqlite } from "../gateway/storage/sqlite.js";
 import { engine, folderWith } from "./support/fixtures.js";

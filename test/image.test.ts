@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
 import { ensureDefaultImage } from "../gateway/engine/docker/image.js";
-import { engine, openHood, test } from "./support/fixtures.js";
+import { engine, test } from "./support/fixtures.js";
 
 describe("what a developer does without thinking", () => {
   test("git commit and git log", async ({ box }) => {
@@ -66,16 +66,4 @@ test("an image that is current is not built again", async ({ box }) => {
   const progress = [];
   expect(await ensureDefaultImage(engine, { args: {} }, (line) => progress.push(line))).toBe((await box.info()).image);
   expect(progress).toEqual([]);
-});
-
-test("an image that is missing, or has no executor, gets an error that says so", async () => {
-  const hood = await openHood();
-  const missing = await hood.sandbox({ image: "fumehood-test-missing" });
-  await expect(missing.exec("true")).rejects.toThrow(/no image 'fumehood-test-missing'/);
-
-  const base = (
-    await engine.api.listImages({ filters: { reference: ["debian:trixie-slim", "fumehood-stand-in-debian"] } })
-  )[0];
-  const foreign = await hood.sandbox({ image: base.Id });
-  await expect(foreign.exec("true")).rejects.toThrow(/executor did not start.*built FROM the default image/s);
 });

@@ -19,9 +19,9 @@ describe("paths", () => {
   test("resolve to one plain absolute form", () => {
     fc.assert(
       fc.property(joined(["", ".", "..", "~", "a", "workspace", "workspace2", "é "]), (path) => {
-        const resolved = resolvePath(path);
+        const resolved = resolvePath(path, "/workspace");
         expect(resolved).toMatch(/^\/$|^(\/(?!\.\.?(\/|$))[^/]+)+$/);
-        expect(resolvePath(resolved)).toBe(resolved);
+        expect(resolvePath(resolved, "/workspace")).toBe(resolved);
         for (const folder of ["/workspace", HOME]) {
           expect(isWithin(resolved, folder)).toBe(posix.relative(folder, resolved).split("/")[0] !== "..");
         }

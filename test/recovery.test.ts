@@ -66,7 +66,7 @@ describe("after kill -9 of the owner", () => {
     await first.close();
     const volumes = Object.values(volumesOf("late")).map((id, index) => ({ id, path: `/${index}` }));
     const late = { sandboxId: "late", image, limits, command: ["true"], volumes, readOnly: [], newVolumes: true };
-    await new DockerEngine(engine, instanceIdOf(dataDir)).create(late);
+    await new DockerEngine(engine, instanceIdOf(dataDir), { defaultImage: image }).create(late);
     expect((await resourcesOf(dataDir)).volumes).toHaveLength(2);
     await openHood({ dataDir });
     expect(await resourcesOf(dataDir)).toEqual({ containers: [], volumes: [] });

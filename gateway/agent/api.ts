@@ -48,7 +48,7 @@ class Call {
     const { threads, runs } = this.parts;
     const [root, id, kind, item, ...rest] = this.path;
     const { method } = this.request;
-    if (root === "model") return threads.refuseUnusable(this.input(requests.modelCheck).name).then(noContent);
+    if (root === "agent") return json(await threads.checkAgent(this.input(requests.agentCheck).model));
     if (method === "POST" && id === undefined)
       return json(threadOf(await threads.create(this.input(requests.newThread))));
     if (method === "POST" && id === "search" && !kind) return this.search();

@@ -34,7 +34,7 @@ export const threadSearch = z.object({
 });
 
 /** Ours alone: whether a run could use this model, or the default one. */
-export const modelCheck = z.object({ name: s.label.optional() });
+export const agentCheck = z.object({ model: s.label.optional() });
 
 export const stateAt = z.object({ checkpoint: checkpoint.nullish(), subgraphs: z.unknown().optional() });
 export const history = z.object({

@@ -6,6 +6,7 @@ import { namespaceOf } from "../harness/filesystem.js";
 import type { Host } from "../host.js";
 import { FumehoodError } from "../protocol/errors.js";
 import { threadSandboxName } from "../protocol/paths.js";
+import type { SandboxOptions } from "../protocol/schemas.js";
 import { refuseIfDiskIsFull } from "../sandboxes/policy.js";
 import { identityOf, type Principal } from "../sandboxes/principal.js";
 import type { RunRow } from "../storage/run-table.js";
@@ -89,15 +90,17 @@ export class Threads {
     return states;
   }
 
-  async refuseUnusable(model: string | undefined): Promise<void> {
-    const { modelProblem } = (await this.agents.for(this.principal, model)).wiring;
+  /** Throws if a run could not use the model. Otherwise it says what the agent fixes about its threads' sandboxes. */
+  async checkAgent(model: string | undefined): Promise<{ sandbox: SandboxOptions }> {
+    const { modelProblem, sandbox } = (await this.agents.for(this.principal, model)).wiring;
     if (modelProblem) throw modelProblem;
+    return { sandbox };
   }
 
   async startRun(threadId: string, request: requests.RunRequest): Promise<RunRow> {
     const { runs, principal } = this;
     const { audit, settings } = this.host.registry.services;
-    await this.refuseUnusable(request.config?.configurable?.model);
+    await this.checkAgent(request.config?.configurable?.model);
     const quota = settings.policy?.quotaOf(principal.tenant).runs ?? Infinity;
     if ((await runs.table.countActive(principal.tenant)) >= quota) {
       throw new FumehoodError("rate_limited", `The tenant is limited to ${quota} runs at once.`);

@@ -17,7 +17,6 @@ import PQueue from "p-queue";
 import type { ChangeOptions, Files } from "../client/files.js";
 import { MIB } from "../protocol/bounds.js";
 import { type ErrorCode, FumehoodError } from "../protocol/errors.js";
-import { WORKSPACE } from "../protocol/paths.js";
 import { binaryTypeOf } from "./file-types.js";
 import { idempotencyKey, type RunConfig } from "./run-config.js";
 
@@ -114,7 +113,7 @@ export class BoxFiles implements BackendProtocolV2 {
   }
 
   async glob(pattern: string, path = "/"): Promise<GlobResult> {
-    const { paths, truncated } = await this.files.glob(pattern, { ...this.reading, path: searchRoot(path) });
+    const { paths, truncated } = await this.files.glob(pattern, { ...this.reading, path });
     const files = paths.map((found) => {
       const is_dir = found.endsWith("/");
       return { path: is_dir ? found.slice(0, -1) : found, is_dir };
@@ -129,7 +128,7 @@ export class BoxFiles implements BackendProtocolV2 {
     maxCount?: number | null,
     options?: { ignoreCase?: boolean },
   ): Promise<GrepResult> {
-    const search = { path: searchRoot(path ?? "/"), glob: glob || undefined, maxCount: maxCount ?? undefined };
+    const search = { path: path ?? "/", glob: glob || undefined, maxCount: maxCount ?? undefined };
     return this.files.grep(pattern, { ...this.reading, ...search, ignoreCase: options?.ignoreCase });
   }
 
@@ -162,11 +161,6 @@ export class BoxFiles implements BackendProtocolV2 {
 
 function concernsOneFile({ code }: FumehoodError): boolean {
   return code in FILE_ERRORS || code === "permission_denied" || code === "too_large";
-}
-
-/** The tools pass "/" when the model names no path, and it does not mean the whole image. */
-function searchRoot(path: string): string {
-  return path === "/" ? WORKSPACE : path;
 }
 
 /** Node's decoder would drop what is not base64, and write a damaged file without a word. */

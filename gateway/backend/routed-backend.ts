@@ -38,7 +38,7 @@ export class RoutedBackend extends CompositeBackend {
     const layout = planRoutes(defaultBackend, routes);
     super(defaultBackend, layout.backends);
     this.layout = layout;
-    this.systemPrompt = layout.sandbox ? systemPrompt(layout.outsideSandbox) : "";
+    this.systemPrompt = layout.sandbox ? systemPrompt(layout.sandbox.workdir, layout.outsideSandbox) : "";
   }
 
   override get id(): string {
@@ -142,7 +142,7 @@ export class RoutedBackend extends CompositeBackend {
 
   /** With a sandbox, a relative path means what it means to the shell. */
   private resolve(path: string): string {
-    return this.layout.sandbox ? resolvePath(path) : posix.resolve("/", path);
+    return this.layout.sandbox ? resolvePath(path, this.layout.sandbox.workdir) : posix.resolve("/", path);
   }
 
   /** `own` gives the backend's results their full paths, and drops those that a deeper route hides. */

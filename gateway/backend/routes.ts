@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { type AnyBackendProtocol, StoreBackend } from "deepagents";
 import { FumehoodError } from "../protocol/errors.js";
-import { WRITABLE_FOLDERS } from "../protocol/paths.js";
+import { writableFolders } from "../protocol/paths.js";
 import { SandboxBackend } from "./sandbox-backend.js";
 
 export interface Routes {
@@ -49,7 +49,8 @@ export function planRoutes(defaultBackend: AnyBackendProtocol, given: Record<str
   }
 
   if (routes.sandbox && !defaultSandbox) {
-    for (const folder of WRITABLE_FOLDERS) routes.backends[folder] ??= routes.sandbox.mount(folder);
+    for (const folder of writableFolders(routes.sandbox.workdir))
+      routes.backends[folder] ??= routes.sandbox.mount(folder);
   }
   return routes;
 }

@@ -19,7 +19,8 @@ import {
 import type { Fumehood } from "../client/fumehood.js";
 import type { Sandbox } from "../client/sandbox.js";
 import { FumehoodError } from "../protocol/errors.js";
-import { isWithin, resolvePath, WORKSPACE, WRITABLE_FOLDERS } from "../protocol/paths.js";
+import { isWithin, resolvePath, WORKSPACE, writableFolders } from "../protocol/paths.js";
+import { parseInput, workdir } from "../protocol/schemas.js";
 import { BoxFiles, transferError } from "./box-files.js";
 import { mounted } from "./mount.js";
 import { isOffload, OFFLOAD_FOLDERS, offloadBackend } from "./offloads.js";
@@ -41,7 +42,6 @@ export interface SandboxBackendOptions extends ThreadSandboxOptions {
 
 type Place = BoxFiles | ReturnType<typeof offloadBackend>;
 
-const KNOWN_FOLDERS = [...WRITABLE_FOLDERS, ...OFFLOAD_FOLDERS];
 const INFRASTRUCTURE =
   /^((engine|image|storage|sandbox|gateway|quota)_|files_lost|closed|failed|forbidden|unauthorized)/;
 
@@ -53,7 +53,8 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
   readonly id: string;
   readonly supportsGrepIgnoreCase = true;
   /** Tells the model where its files are. Pass it to `createDeepAgent`, with your own text before it if you like. */
-  readonly systemPrompt = systemPrompt();
+  readonly systemPrompt: string;
+  readonly workdir: string;
   private readonly sandboxes: ThreadSandboxes;
 
   /** With a Fumehood, each thread gets its own sandbox on first use. With a sandbox, every run uses that one. */
@@ -69,6 +70,8 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
       ...sandboxOptions
     } = options;
     this.sandboxes = new ThreadSandboxes(source, sandboxOptions);
+    this.workdir = "id" in source ? source.workdir : parseInput(workdir, options.workdir ?? WORKSPACE, "workdir");
+    this.systemPrompt = systemPrompt(this.workdir);
     this.id = "id" in source ? source.id : `fumehood-${randomUUID()}`;
   }
 
@@ -83,14 +86,14 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
   }
 
   /** For a stock CompositeBackend's route of the same name: `{ "/workspace/": backend.mount() }`. */
-  mount(folder = WORKSPACE): BackendProtocolV2 {
-    const path = resolvePath(folder);
-    if (WRITABLE_FOLDERS.some((writable) => isWithin(path, writable))) return mounted(this, path);
+  mount(folder = this.workdir): BackendProtocolV2 {
+    const path = resolvePath(folder, this.workdir);
+    if (writableFolders(this.workdir).some((writable) => isWithin(path, writable))) return mounted(this, path);
     throw new FumehoodError(
       "invalid_input",
       `The sandbox cannot be the route ${folder}: its shell has no such folder.`,
       {
-        hint: "Route it as /workspace/, or make it the default backend.",
+        hint: `Route it as ${this.workdir}/, or make it the default backend.`,
       },
     );
   }
@@ -152,7 +155,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
   }
 
   glob(pattern: string, path = "/"): Promise<GlobResult> {
-    const search = anchor(pattern, resolvePath(path), KNOWN_FOLDERS);
+    const search = this.anchored(pattern, path);
     return this.at(search.path, (place, resolved) => place.glob(search.pattern, resolved));
   }
 
@@ -163,7 +166,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     maxCount?: number | null,
     options?: { ignoreCase?: boolean },
   ): Promise<GrepResult> {
-    const search = anchor(glob ?? "", resolvePath(path ?? "/"), KNOWN_FOLDERS);
+    const search = this.anchored(glob ?? "", path ?? "/");
     return this.at(search.path, (place, resolved) =>
       place.grep(pattern, resolved, search.pattern || null, maxCount, options),
     );
@@ -183,11 +186,18 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     return this.transfer<FileDownloadResponse>(paths, download, { content: null });
   }
 
+  /** The tools pass "/" when the model names no path, and it does not mean the whole image. */
+  private anchored(pattern: string, path: string): ReturnType<typeof anchor> {
+    const { workdir } = this;
+    const search = anchor(pattern, resolvePath(path, workdir), [...writableFolders(workdir), ...OFFLOAD_FOLDERS]);
+    return search.path === "/" ? { ...search, path: workdir } : search;
+  }
+
   private at<Result extends { error?: string }>(
     path: string,
     work: (place: Place, path: string) => Result | Promise<Result>,
   ): Promise<Result> {
-    const resolved = resolvePath(path);
+    const resolved = resolvePath(path, this.workdir);
     return this.settle(
       (config) => this.inPlace(config, isOffload(resolved), async (place) => work(place, resolved)),
       ({ message }) => ({ error: message }) as Result,
@@ -200,7 +210,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     send: (place: Place, batch: Array<{ index: number; path: string }>) => Response[] | Promise<Response[]>,
     onFailure: Omit<Response, "path" | "error">,
   ): Promise<Response[]> {
-    const all = paths.map((path, index) => ({ index, path: resolvePath(path) }));
+    const all = paths.map((path, index) => ({ index, path: resolvePath(path, this.workdir) }));
     const responses: Response[] = [];
     for (const offloaded of [false, true]) {
       const batch = all.filter(({ path }) => isOffload(path) === offloaded);

@@ -1,7 +1,6 @@
-import type { Fumehood } from "../client/fumehood.js";
+import type { Fumehood, SandboxOptions } from "../client/fumehood.js";
 import type { Sandbox } from "../client/sandbox.js";
 import { FumehoodError } from "../protocol/errors.js";
-import type { SandboxOptions } from "../protocol/schemas.js";
 import { abortable } from "../protocol/waiting.js";
 import { type RunConfig, threadName } from "./run-config.js";
 

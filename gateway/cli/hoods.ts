@@ -1,6 +1,6 @@
 import { Fumehood } from "../client/fumehood.js";
 import type { Sandbox } from "../client/sandbox.js";
-import { commandLineDefaults } from "../config.js";
+import { commandLineDefaults, loadConfig } from "../config.js";
 import { FumehoodError } from "../protocol/errors.js";
 import { DEFAULT_PORT } from "../protocol/socket-channel.js";
 import { say } from "./output.js";
@@ -30,10 +30,33 @@ export function connect(flags: ClientFlags = {}): Promise<Fumehood> {
   });
 }
 
-/** For one throwaway sandbox. */
-export async function openTemporaryHood(): Promise<Fumehood> {
-  const { openEmbedded } = await import("../host.js");
-  return new Fumehood(await openEmbedded({ pool: { size: 0 } }, "run"));
+/** What applies only when there is no gateway. */
+export interface LocalFlags {
+  config?: string;
+  dataDir?: string;
+  allowPrivate?: string[];
+}
+
+/** The gateway, if the user has named one. Otherwise Docker directly, for one throwaway sandbox. */
+export async function connectOrOpen(flags: ClientFlags & LocalFlags = {}): Promise<Fumehood> {
+  const {
+    config: file = commandLineDefaults().config,
+    dataDir,
+    allowPrivate = [],
+    user = commandLineDefaults().user,
+  } = flags;
+  if (wantsGateway(flags)) {
+    if (!flags.config && !dataDir && !flags.allowPrivate) return connect(flags);
+    throw new FumehoodError("invalid_input", "--config, --data-dir and --allow-private do not apply to a gateway.", {
+      hint: "Its operator decides those. To go without it, unset FUMEHOOD_URL and FUMEHOOD_TOKEN.",
+    });
+  }
+  const config = file
+    ? (await import("../server/settings.js")).loadServerSettings(flags).config
+    : loadConfig({ dataDir });
+  const egress = { ...config.egress, private: [...config.egress.private, ...allowPrivate] };
+  const hood = new Fumehood(await (await import("../host.js")).openTemporary({ ...config, egress }));
+  return user ? hood.forUser(user) : hood;
 }
 
 export function existing(hood: Fumehood, name: string): Promise<Sandbox> {

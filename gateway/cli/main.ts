@@ -2,7 +2,7 @@
 import { Command, Option } from "commander";
 import { VERSION } from "../version.js";
 import { FAILED, say } from "./output.js";
-import { duration, ports, positiveNumber, variable, wholeNumber } from "./values.js";
+import { duration, hosts, ports, positiveNumber, variable, wholeNumber } from "./values.js";
 
 type Action = (...parameters: never[]) => Promise<number> | Promise<void>;
 
@@ -20,6 +20,7 @@ const tokens = () => import("./commands/tokens.js");
 const upkeep = () => import("./commands/upkeep.js");
 const agents = () => import("./commands/agent.js");
 const memories = () => import("./commands/memory.js");
+const secrets = () => import("./commands/secrets.js");
 const backups = () => import("./commands/backup.js");
 
 const program = new Command("fumehood")
@@ -45,13 +46,22 @@ const agentCommand = (signature: string, description: string, parent?: Command):
   withAgentModule(client(signature, description, parent));
 const withVariables = (command: Command): Command =>
   command.option("-e, --env <NAME=VALUE>", "set a variable (repeatable)", variable);
+const withAllow = (command: Command): Command =>
+  command.option(
+    "--allow <host>",
+    "a host, like *.example.org:8443, or a group, that it may reach (repeatable)",
+    hosts,
+  );
+const withImage = (command: Command): Command =>
+  command.option("--image <name>", "any Linux image; a missing one is pulled");
 const withSpec = (command: Command): Command =>
-  withVariables(command)
+  withImage(withAllow(withVariables(command)))
+    .option("--workdir <folder>", "a folder of the image to use instead of /workspace, with what it holds")
+    .option("--runtime <name>", "one of the engine's, such as gVisor's runsc")
     .option("--memory-mb <n>", "the memory limit", positiveNumber)
     .option("--disk-mb <n>", "the disk limit", positiveNumber)
     .option("--cpus <n>", "the processor limit", positiveNumber)
-    .option("--processes <n>", "the limit on processes and threads", positiveNumber)
-    .option("--image <name>", "an image built FROM the default one");
+    .option("--processes <n>", "the limit on processes and threads", positiveNumber);
 const withCommand = (command: Command): Command =>
   command
     .argument("<command...>", "a program and its arguments, or one quoted line for bash")
@@ -60,13 +70,21 @@ const withCopying = (command: Command): Command =>
   command.option("--ignored", "also copy what git ignores").option("-v, --verbose", "list all that was not copied");
 
 program.commandsGroup("With or without a gateway:");
-withSpec(withCopying(withCommand(client("run", "Copy a folder into a new sandbox, run a command, and clean up."))))
+withDataFolder(
+  withSpec(withCopying(withCommand(client("run", "Copy a folder into a new sandbox, run a command, and clean up.")))),
+)
   .usage("[options] -- <command...>")
   .option("--dir <folder>", "the folder to copy", ".")
+  .option("--no-dir", "copy none")
+  .option("--allow-private <host>", "like --allow, for a host on a private network or this machine", hosts)
   .option("--pull", "copy changed files back afterwards")
   .passThroughOptions()
   .action(lazily(() => import("./commands/run.js"), "run"));
-withCopying(agentCommand("agent [task...]", "Have an agent work on a copy of a folder. With no task, talk to it."))
+withImage(
+  withAllow(
+    withCopying(agentCommand("agent [task...]", "Have an agent work on a copy of a folder. With no task, talk to it.")),
+  ),
+)
   .option("--dir <folder>", "the folder to copy", ".")
   .option("--thread <id>", "the conversation to go on with, or to start")
   .option("--model <provider:name>", "such as anthropic:claude-sonnet-4-6, or openai:NAME with OPENAI_BASE_URL")
@@ -86,6 +104,14 @@ for (const [signature, description, action] of [
 ] as const) {
   agentCommand(signature, description, memory).action(lazily(memories, action));
 }
+const secret = program.command("secret").description("Keep tokens that sandboxes can use but never see.");
+withDataFolder(
+  client("set <NAME>", "Store a value, from stdin or a prompt. Sandboxes get a placeholder in $NAME.", secret),
+)
+  .requiredOption("--host <host>", "where it may be sent, over HTTPS (repeatable)", hosts)
+  .action(lazily(secrets, "set"));
+withDataFolder(client("ls", "List yours, and your tenant's.", secret).alias("list")).action(lazily(secrets, "list"));
+withDataFolder(client("rm <NAME>", "Remove one.", secret)).action(lazily(secrets, "remove"));
 program
   .command("doctor")
   .description("Check the set-up with a real sandbox, and say how to fix what is wrong.")
@@ -94,6 +120,9 @@ program
 program.commandsGroup("Sandboxes on a gateway:");
 client("ls", "List your sandboxes.").action(lazily(sandboxes, "list"));
 withSpec(client("create <sandbox>", "Create a sandbox, or change its options.")).action(lazily(sandboxes, "create"));
+withAllow(client("network <sandbox>", "Show or replace the hosts that a sandbox may reach."))
+  .addOption(new Option("--none", "close it").conflicts("allow"))
+  .action(lazily(sandboxes, "network"));
 withVariables(withCommand(client("exec <sandbox>", "Run a command, creating the sandbox if need be.")))
   .usage("[options] <sandbox> -- <command...>")
   .option("--cwd <folder>", "the folder to run it in")
@@ -103,7 +132,7 @@ client("shell <sandbox> [command...]", "Open a terminal, creating the sandbox if
   lazily(() => import("./commands/shell.js"), "shell"),
 );
 for (const [name, description] of [
-  ["push", "Copy a folder into /workspace, creating the sandbox if need be."],
+  ["push", "Copy a folder into the workspace, creating the sandbox if need be."],
   ["pull", "Copy back what changed since the push, or everything into a new folder."],
 ] as const) {
   withCopying(client(`${name} <sandbox>`, description))

@@ -30,3 +30,9 @@ export function ports(text: string): { local: number; remote: number } {
   if (remote) return { local: Number(local ?? remote), remote: Number(remote) };
   throw new InvalidArgumentError("Write it as PORT or LOCAL_PORT:PORT.");
 }
+
+/** For a flag that may be repeated, or given a list with commas. */
+export const hosts = (text: string, earlier: string[] = []): string[] => [
+  ...earlier,
+  ...text.split(",").map((host) => host.trim()),
+];

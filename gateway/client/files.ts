@@ -18,7 +18,7 @@ export interface ChangeOptions extends CallOptions {
 type Options<Name extends `files.${"readLines" | "glob" | "grep"}`, Given extends string> = CallOptions &
   Omit<Input<Name>, Given>;
 
-/** A sandbox's files. Relative paths start at /workspace, and `~` is the home folder. */
+/** A sandbox's files. Relative paths start at its workdir, and `~` is the home folder. */
 export class Files {
   constructor(private readonly dispatch: Dispatch) {}
 

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
+import type { SecretInfo } from "../protocol/operations/secrets.js";
 import type { AuditEntry, OwnedSandbox, TokenInfo } from "../protocol/operations/upkeep.js";
 import type { Dispatch, Input, Output } from "../protocol/operations.js";
-import type { SandboxInfo, SandboxOptions } from "../protocol/schemas.js";
+import type { SandboxInfo, SandboxOptions as Spec } from "../protocol/schemas.js";
 import type { Database } from "../storage/database.js";
 import { Memory } from "./memory.js";
 import type { ConnectOptions } from "./remote/session.js";
@@ -9,6 +10,11 @@ import { Sandbox } from "./sandbox.js";
 
 /** Whom a hood acts as. The user is null for a tenant's service, and for an embedded hood. */
 export type Identity = Output<"identity">;
+
+export interface SandboxOptions extends Spec {
+  /** Told how the pull of a missing image goes. */
+  onProgress?: (line: string) => void;
+}
 
 /** What an agent gets from a hood whose gateway is in the same process. */
 export interface Home {
@@ -33,6 +39,13 @@ export class Fumehood implements AsyncDisposable {
       this.link.dispatch("token.create", owner),
     list: async (): Promise<TokenInfo[]> => (await this.link.dispatch("token.list", {})).tokens,
     revoke: (id: string): Promise<TokenInfo> => this.link.dispatch("token.revoke", { id }),
+  };
+  /** The user's, or with no user the tenant's. Sandboxes see a placeholder, in the variable of that name. */
+  readonly secrets = {
+    set: (name: string, value: string, options: { hosts: string[] }): Promise<SecretInfo> =>
+      this.link.dispatch("secret.set", { ...options, name, value }),
+    list: async (): Promise<SecretInfo[]> => (await this.link.dispatch("secret.list", {})).secrets,
+    remove: async (name: string): Promise<void> => void (await this.link.dispatch("secret.remove", { name })),
   };
   private closing?: Promise<void>;
 
@@ -73,8 +86,14 @@ export class Fumehood implements AsyncDisposable {
   sandbox(options?: SandboxOptions): Promise<Sandbox>;
   sandbox(name: string | undefined, options?: SandboxOptions): Promise<Sandbox>;
   async sandbox(first?: string | SandboxOptions, second?: SandboxOptions): Promise<Sandbox> {
-    const input = typeof first === "object" ? first : { ...second, name: first };
-    return this.handleFor(await this.link.dispatch("sandbox.open", input));
+    const { onProgress, ...input } = { ...(typeof first === "object" ? first : { ...second, name: first }) };
+    let unfinished = "";
+    const sink = (bytes: Buffer): void => {
+      const lines = (unfinished + bytes).split("\n");
+      unfinished = lines.pop() as string;
+      for (const line of lines) onProgress?.(line);
+    };
+    return this.handleFor(await this.link.dispatch("sandbox.open", input, { sink: onProgress && sink }));
   }
 
   /** Gets a sandbox that exists, and never creates one. */
@@ -122,7 +141,7 @@ export class Fumehood implements AsyncDisposable {
     return this.close();
   }
 
-  private handleFor({ id, name }: SandboxInfo): Sandbox {
-    return new Sandbox(id, name, this.link.dispatch, this.lifetime.signal);
+  private handleFor({ id, name, workdir }: SandboxInfo): Sandbox {
+    return new Sandbox(id, name, workdir, this.link.dispatch, this.lifetime.signal);
   }
 }

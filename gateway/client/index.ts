@@ -1,18 +1,19 @@
 export { type ErrorCode, FumehoodError } from "../protocol/errors.js";
+export type { SecretInfo } from "../protocol/operations/secrets.js";
 export type { AuditEntry, OwnedSandbox, TokenInfo } from "../protocol/operations/upkeep.js";
 export type {
   ExecResult,
   FileInfo,
   Limits,
+  Network,
   ProcessInfo,
   SandboxInfo,
-  SandboxOptions,
   Skipped,
 } from "../protocol/schemas.js";
 export type { Content } from "./content.js";
 export type { CallOptions, ChangeOptions, Files } from "./files.js";
 export type { ForwardOptions, PortForward } from "./forward.js";
-export { Fumehood } from "./fumehood.js";
+export { Fumehood, type SandboxOptions } from "./fumehood.js";
 export type { LogPage, Process, SpawnOptions, Terminal, TerminalOptions } from "./process.js";
 export type { ConnectOptions } from "./remote/session.js";
 export { type ExecOptions, Sandbox } from "./sandbox.js";

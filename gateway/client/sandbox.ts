@@ -2,7 +2,7 @@ import { StringDecoder } from "node:string_decoder";
 import type { Sink } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 import type { Dispatch, Input } from "../protocol/operations.js";
-import type { ExecResult, ProcessInfo, SandboxInfo } from "../protocol/schemas.js";
+import type { ExecResult, Network, ProcessInfo, SandboxInfo } from "../protocol/schemas.js";
 import { type Content, toBody } from "./content.js";
 import { type ChangeOptions, Files } from "./files.js";
 import { type ForwardOptions, forward, type PortForward } from "./forward.js";
@@ -30,6 +30,8 @@ export class Sandbox implements AsyncDisposable {
   constructor(
     readonly id: string,
     readonly name: string | null,
+    /** The workspace: where commands start, and what push and pull work on. */
+    readonly workdir: string,
     dispatch: Dispatch,
     private readonly hoodClosed: AbortSignal,
   ) {
@@ -71,7 +73,7 @@ export class Sandbox implements AsyncDisposable {
     return forward(this.dispatch, port, options, this.hoodClosed);
   }
 
-  /** Copies a folder into /workspace: what git would track or list as untracked, and the history. */
+  /** Copies a folder into the workspace: what git would track or list as untracked, and the history. */
   push(folder: string, options: PushOptions = {}): Promise<TransferResult> {
     return push(this.dispatch, folder, options);
   }
@@ -86,11 +88,16 @@ export class Sandbox implements AsyncDisposable {
     return diff(this.dispatch, options);
   }
 
-  /** Of /workspace, /home/sandbox and /tmp. A change stops the container, with all that runs in it. */
+  /** Of the workdir, /home/sandbox and /tmp. A change stops the container, with all that runs in it. */
   async setReadOnly(folders: string[]): Promise<void> {
     const { readOnly } = await this.info();
     if (String(readOnly.toSorted()) !== String(folders.toSorted()))
       await this.dispatch("sandbox.setReadOnly", { folders });
+  }
+
+  /** Replaces the hosts that it may reach, for running commands too. */
+  async setNetwork(network: Network): Promise<void> {
+    await this.dispatch("sandbox.setNetwork", network);
   }
 
   /** Runs `setup` unless one has succeeded on this sandbox before, in this process or another. */

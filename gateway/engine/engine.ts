@@ -30,6 +30,8 @@ export interface AttachHandlers {
 
 /** Runs containers for one instance, and sees no others. Every call has a deadline, and fails with a FumehoodError. */
 export interface Engine {
+  /** Pulls the image if the engine lacks it, and fails if no sandbox could run on it. Returns what identifies its content. */
+  obtainImage(name: string, onProgress: (line: string) => void): Promise<string>;
   /** Returns the new container's id. Fails with `files_lost` if a volume has vanished. */
   create(spec: ContainerSpec): Promise<string>;
   /** Returns the container's stdin; destroy it to detach. It works before `start` too. */

@@ -16,12 +16,13 @@ const MEANINGS: Record<Scope, string> = {
 
 export interface Briefing {
   filesystem: Filesystem;
+  workdir: string;
   rules: Rule[];
   readOnly: string[];
   memory: string[];
 }
 
-function describe({ filesystem: { backends, scopes }, rules, readOnly, memory }: Briefing): string {
+function describe({ filesystem: { backends, scopes }, workdir, rules, readOnly, memory }: Briefing): string {
   const folders = Object.keys(backends).filter((folder) => folder !== "/");
   const isWritable = (path: string): boolean => allows(rules, "write", path);
   const closed = folders.filter((folder) => !isWritable(`${folder}/any`));
@@ -36,7 +37,10 @@ function describe({ filesystem: { backends, scopes }, rules, readOnly, memory }:
     saveTo &&
       `When the user tells you a lasting preference or fact, corrects you, or asks you to remember something, save it to ${saveTo} at once, briefly. Never save secrets, or what matters only to this task.`,
   ];
-  const sandbox = systemPrompt(folders.filter((folder) => folder !== SKILLS));
+  const sandbox = systemPrompt(
+    workdir,
+    folders.filter((folder) => folder !== SKILLS),
+  );
   return [sandbox, ...lines.filter(Boolean).map((line) => `- ${line}`)].join("\n");
 }
 

@@ -6,7 +6,7 @@ import { type AnyBackendProtocol, FilesystemBackend } from "deepagents";
 import { currentConfig, type RunConfig, userOf } from "../backend/run-config.js";
 import type { Identity } from "../client/fumehood.js";
 import { FumehoodError } from "../protocol/errors.js";
-import { isWithin, SKILLS, WRITABLE_FOLDERS } from "../protocol/paths.js";
+import { isWithin, SKILLS, writableFolders } from "../protocol/paths.js";
 import { parseInput } from "../protocol/schemas.js";
 import { type Route, type Rule, route } from "./settings.js";
 import { StoreFiles } from "./store-files.js";
@@ -40,13 +40,19 @@ export function namespaceOf(scope: Scope, identity: Identity, config: RunConfig)
 }
 
 /** The routes outside the sandbox. */
-export function planFilesystem(given: FilesystemOptions, store: BaseStore, identity: Identity): Filesystem {
+export function planFilesystem(
+  given: FilesystemOptions,
+  store: BaseStore,
+  identity: Identity,
+  workdir: string,
+): Filesystem {
+  const inSandbox = writableFolders(workdir);
   const chosen = Object.entries(given).map(([prefix, value]) => [posix.resolve("/", prefix), value] as const);
   const filesystem: Filesystem = { backends: {}, scopes: {}, rules: [] };
   for (const [folder, value] of new Map([...Object.entries(DEFAULTS), ...chosen])) {
-    if (WRITABLE_FOLDERS.some((own) => isWithin(folder, own) || (folder !== "/" && isWithin(own, folder)))) {
+    if (inSandbox.some((own) => isWithin(folder, own) || (folder !== "/" && isWithin(own, folder)))) {
       throw new FumehoodError("invalid_input", `The route ${folder} overlaps a folder of the sandbox's shell.`, {
-        hint: `Choose one outside ${WRITABLE_FOLDERS.join(", ")}.`,
+        hint: `Choose one outside ${inSandbox.join(", ")}.`,
       });
     }
     if (typeof value === "object" && "read" in value) {

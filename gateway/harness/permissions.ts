@@ -1,6 +1,6 @@
 import picomatch from "picomatch";
 import { FumehoodError } from "../protocol/errors.js";
-import { isWithin, WRITABLE_FOLDERS } from "../protocol/paths.js";
+import { isWithin, writableFolders } from "../protocol/paths.js";
 import type { Rule } from "./settings.js";
 
 type Access = Rule["operations"][number];
@@ -32,7 +32,7 @@ const patternsOf = (rules: Rule[], access: Access): Array<{ pattern: string; mod
  * Path rules bind only the file tools. Returns the folders to mount read-only so that they bind the shell too, and
  * refuses those that no mount can enforce. `hidden` are the routes that the shell cannot see.
  */
-export function readOnlyFolders(rules: Rule[], hidden: string[]): string[] {
+export function readOnlyFolders(rules: Rule[], hidden: string[], workdir: string): string[] {
   for (const pattern of rules.flatMap(({ paths }) => paths)) {
     if (/\/(\/|\.\.?(\/|$)|$)/.test(pattern) || hidden.includes(pattern)) {
       const hint = "Write a folder as /folder/**, with no //, . or .. in it.";
@@ -49,7 +49,7 @@ export function readOnlyFolders(rules: Rule[], hidden: string[]): string[] {
     if (mode === "allow" || !/^\/(dev|proc)(\/|$)/.test(anchorOf(pattern))) continue;
     throw refusal("write", pattern, "programs need to write there", "Remove the rule.");
   }
-  return WRITABLE_FOLDERS.filter((folder) => isDeniedWholly(folder, patternsOf(rules, "write")));
+  return writableFolders(workdir).filter((folder) => isDeniedWholly(folder, patternsOf(rules, "write")));
 }
 
 function isDeniedWholly(folder: string, patterns: ReturnType<typeof patternsOf>): boolean {

@@ -17,7 +17,7 @@ import { localDatabase } from "../persistence/database.js";
 import { SqlStore } from "../persistence/store.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
 import { isWithin, SKILLS, WORKSPACE } from "../protocol/paths.js";
-import { parseInput } from "../protocol/schemas.js";
+import { parseInput, workdir as workdirSchema } from "../protocol/schemas.js";
 import { refuseUnknownTools, withApprovals } from "./approvals.js";
 import { briefingMiddleware } from "./briefing.js";
 import { type Filesystem, type FilesystemOptions, planFilesystem } from "./filesystem.js";
@@ -28,7 +28,16 @@ import { freshSkills, SkillsMirror } from "./skills.js";
 
 type SandboxOptions = Pick<
   SandboxBackendOptions,
-  "setup" | "env" | "limits" | "image" | "runtime" | "timeoutMs" | "onOutput" | "onInfrastructureError"
+  | "setup"
+  | "env"
+  | "limits"
+  | "image"
+  | "workdir"
+  | "network"
+  | "runtime"
+  | "timeoutMs"
+  | "onOutput"
+  | "onInfrastructureError"
 >;
 
 export interface SandboxAgentOptions
@@ -47,7 +56,12 @@ export interface SandboxAgent extends DeepAgent {
   /** The sandbox of the thread in this config. */
   sandboxFor(config: RunConfig): Promise<Sandbox>;
   /** For the gateway that hosts it. */
-  readonly wiring: { filesystem: Filesystem; rules: settings.Rule[]; modelProblem?: FumehoodError };
+  readonly wiring: {
+    filesystem: Filesystem;
+    rules: settings.Rule[];
+    sandbox: Pick<SandboxOptions, "image" | "workdir" | "network" | "runtime">;
+    modelProblem?: FumehoodError;
+  };
 }
 
 /** deepagents accepts rules only under these. Ours have been checked against the shell already. */
@@ -62,7 +76,20 @@ const invalid = (reason: string, hint: string): FumehoodError => new FumehoodErr
 /** A deep agent with a sandbox for each thread, durable threads and memory, and permissions that bind its shell. */
 export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   const { hood, filesystem: routes = {}, approvals: asked = {}, ...others } = withHostSettings(given);
-  const { setup, env, limits, image, runtime, timeoutMs, onOutput, onInfrastructureError, ...options } = others;
+  const {
+    setup,
+    env,
+    limits,
+    image,
+    workdir: chosen,
+    network,
+    runtime,
+    timeoutMs,
+    onOutput,
+    onInfrastructureError,
+    ...options
+  } = others;
+  const workdir = parseInput(workdirSchema, chosen ?? WORKSPACE, "workdir");
   if ("backend" in options)
     throw invalid("createSandboxAgent makes its own backend.", "Add yours as a route in filesystem.");
   const { identity, home } = hood;
@@ -70,24 +97,24 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   const scope = JSON.stringify([identity.tenant, identity.user]);
   const { store = new SqlStore(database), checkpointer = new SqlCheckpointer(database, { scope }) } = options;
 
-  const filesystem = planFilesystem(routes, store, identity);
+  const filesystem = planFilesystem(routes, store, identity, workdir);
   const { "/": scratch, ...backends } = filesystem.backends;
   const rulesOf = (permissions: unknown = []): settings.Rule[] => [
     ...filesystem.rules,
     ...parseInput(settings.permissions, permissions, "permissions"),
   ];
   const rules = rulesOf(options.permissions);
-  const readOnly = readOnlyFolders(rules, Object.keys(backends));
+  const readOnly = readOnlyFolders(rules, Object.keys(backends), workdir);
   const isReadable = (path: string): boolean => allows(rules, "read", path);
 
   const sandbox = new SandboxBackend(hood, {
-    ...{ setup, env, limits, image, runtime, timeoutMs, onInfrastructureError, readOnly },
+    ...{ setup, env, limits, image, workdir, network, runtime, timeoutMs, onInfrastructureError, readOnly },
     onOutput: home?.onOutput
       ? (text, config) => Promise.all([home.onOutput?.(text, config), onOutput?.(text, config)])
       : onOutput,
     beforeCommand: SKILLS in backends ? (box) => mirror.update(box) : undefined,
   });
-  const backend: RoutedBackend = new GuardedBackend(scratch as never, { ...backends, [WORKSPACE]: sandbox });
+  const backend: RoutedBackend = new GuardedBackend(scratch as never, { ...backends, [workdir]: sandbox });
   const mirror = new SkillsMirror(backend, isReadable);
 
   const { memory = "/memories" in backends ? ["/memories/profile.md"] : [] } = options;
@@ -95,7 +122,7 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   const { model, problem: modelProblem } = chooseModel(options.model);
   const briefingFor = (own: settings.Rule[]) =>
     briefingMiddleware(
-      { filesystem, rules: own, readOnly, memory: memory.filter((path) => allows(own, "read", path)) },
+      { filesystem, workdir, rules: own, readOnly, memory: memory.filter((path) => allows(own, "read", path)) },
       backend,
       modelProblem,
     );
@@ -106,7 +133,7 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
     const own = spec.permissions ? rulesOf(spec.permissions) : rules;
     // The shell has the parent's copy of the skills.
     const hidden = Object.keys(backends).filter((folder) => own === rules || !isWithin(folder, SKILLS));
-    if (String(readOnlyFolders(own, own === rules ? Object.keys(backends) : hidden)) !== String(readOnly)) {
+    if (String(readOnlyFolders(own, own === rules ? Object.keys(backends) : hidden, workdir)) !== String(readOnly)) {
       const reason = `The permissions of the sub-agent ${spec.name} would not hold: it shares its parent's sandbox.`;
       throw invalid(reason, "Give both the same rules for the sandbox's folders.");
     }
@@ -148,7 +175,7 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   }).withConfig({ durability: "sync" } as object);
   return Object.assign(agent as unknown as DeepAgent, {
     sandboxFor: (config: RunConfig) => sandbox.sandboxFor(config),
-    wiring: { filesystem, rules, modelProblem },
+    wiring: { filesystem, rules, sandbox: { image, workdir, network, runtime }, modelProblem },
   });
 }
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { path } from "../protocol/schemas.js";
+import { imageName, network, path, workdir } from "../protocol/schemas.js";
 
 /** Who shares a route's files. `folder` is one on this machine, which the agent may only read. */
 export const route = z.union(
@@ -38,5 +38,8 @@ export const agentSettings = z
     skills: z.array(absolute),
     permissions,
     approvals,
+    image: imageName,
+    workdir,
+    network,
   })
   .partial();

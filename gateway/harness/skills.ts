@@ -39,9 +39,9 @@ export class SkillsMirror {
       this.knownEmpty.delete(box);
 
       const stamp = `${SKILLS_COPY}/.${hash("sha256", JSON.stringify(files))}`;
-      const exists = async (path: string): Promise<unknown> => box.files.stat(path).catch(ifMissing);
-      if (files.length > 0 && (await exists(stamp))) return;
-      if (await exists(SKILLS_COPY)) await box.files.remove(SKILLS_COPY);
+      const present = (await box.files.list(SKILLS_COPY).catch(ifMissing)) ?? [];
+      if (present.some(({ path }) => path === stamp)) return;
+      for (const { path } of present) await box.files.remove(path);
       if (files.length === 0) this.knownEmpty.add(box);
       else await this.copy(files, box, stamp);
     });

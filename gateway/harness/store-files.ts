@@ -95,7 +95,7 @@ export class StoreFiles extends StoreBackend {
       const value = await given(item);
       if (!value || Buffer.byteLength(value.content) <= BOUNDS.storedFileBytes) return value;
       const reason = `A file outside the sandbox is limited to ${BOUNDS.storedFileBytes / MIB} MiB.`;
-      throw new FumehoodError("too_large", reason, { hint: "Keep large files in /workspace." });
+      throw new FumehoodError("too_large", reason, { hint: "Keep large files in the workspace." });
     };
     return turns.take(JSON.stringify([namespace, path]), async () => {
       if ("update" in items) return items.update(namespace, path, change);

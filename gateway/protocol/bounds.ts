@@ -30,6 +30,14 @@ export const BOUNDS = {
   memoryBytes: 32 * KIB,
   /** They are copied into the box's memory. */
   skillsBytes: 16 * MIB,
+  /** That one box has open through its proxy. More wait their turn. */
+  connections: 128,
+  headerBytes: 64 * KIB,
+  /** On one allow-list. */
+  allowedHosts: 1000,
+  /** Of one user, or of one tenant. */
+  secrets: 100,
+  secretChars: 16 * KIB,
   /** The largest message that the gateway accepts from a box, and that a box accepts from the gateway. */
   replyBytes: 32 * MIB,
   requestBytes: 256 * MIB,

@@ -6,6 +6,7 @@ import type { executorOperations } from "./operations/executor.js";
 import { memoryOperations } from "./operations/memory.js";
 import type { Operation } from "./operations/operation.js";
 import { sandboxOperations } from "./operations/sandboxes.js";
+import { secretOperations } from "./operations/secrets.js";
 import { tokenOperations, upkeepOperations } from "./operations/upkeep.js";
 
 /** The public table. */
@@ -14,6 +15,7 @@ export const operations = {
   ...commandOperations,
   ...boxOperations,
   ...memoryOperations,
+  ...secretOperations,
   ...upkeepOperations,
   ...tokenOperations,
 } as const satisfies Record<string, Operation>;

@@ -1,20 +1,20 @@
 import { posix } from "node:path";
 
+/** Unless a sandbox has a `workdir` of its own. */
 export const WORKSPACE = "/workspace";
 export const HOME = "/home/sandbox";
 export const TMP = "/tmp";
 /** The executor and its tools. */
 export const TOOLS = "/.fumehood";
-/** The image links the first to the second, which is in memory and so is there even if all else is read-only. */
+/** In memory, and so there even if all else is read-only. File operations can write to it only by the second name. */
 export const SKILLS = "/skills";
 export const SKILLS_COPY = "/dev/shm/.skills";
 
-export const DURABLE_FOLDERS = [WORKSPACE, HOME];
-export const WRITABLE_FOLDERS = [WORKSPACE, HOME, TMP];
+export const writableFolders = (workdir = WORKSPACE): string[] => [workdir, HOME, TMP];
 
 /** A path as the box's shell would understand it: relative to the workspace, with `~` for the home folder. */
-export function resolvePath(path: string): string {
-  return posix.resolve(WORKSPACE, path === "~" || path.startsWith("~/") ? HOME + path.slice(1) : path);
+export function resolvePath(path: string, workdir: string): string {
+  return posix.resolve(workdir, path === "~" || path.startsWith("~/") ? HOME + path.slice(1) : path);
 }
 
 /** Whether a normalised `path` is `folder` or lies under it. */

@@ -1,6 +1,9 @@
+import { posix } from "node:path";
 import { z } from "zod";
 import { BOUNDS } from "./bounds.js";
 import { ERRORS, type ErrorCode, FumehoodError } from "./errors.js";
+import { parsePattern } from "./hosts.js";
+import { HOME, isWithin, SKILLS, TMP, TOOLS } from "./paths.js";
 
 export const count = z.int().nonnegative();
 
@@ -54,8 +57,34 @@ export function withLimits(base: Limits, given: Partial<Limits> = {}): Limits {
   return { memoryMb, cpus, processes, diskMb };
 }
 
+export const hostPattern = z
+  .string()
+  .refine(parsePattern, "Write a host with no scheme or path, like packages.example.com or *.example.org:8443");
+
+/** Hosts, and the names of the operator's groups of hosts. */
+export const network = z.strictObject({ allow: list(hostPattern, BOUNDS.allowedHosts) });
+export type Network = z.input<typeof network>;
+
+const MOUNTED = ["/dev", "/proc", "/sys", "/etc", HOME, TMP, TOOLS, SKILLS];
+export const workdir = path
+  .regex(/^(\/+[\p{L}\p{N}_.@+ -]+)+\/*$/u, "Must be an absolute path, like /testbed")
+  .transform((given) => posix.resolve(given))
+  .refine(
+    (folder) => !MOUNTED.some((other) => isWithin(folder, other) || isWithin(other, folder)),
+    `Must not overlap ${MOUNTED.join(", ")}`,
+  );
+
+/** It goes into the engine's URLs. */
+export const imageName = z
+  .string()
+  .max(512)
+  .regex(/^(?!.*(\.\.|\/\.|\/\/))\w[\w.:@/-]*$/, "Write an image's name, like python:3.13-slim");
+
 export const sandboxOptions = z.strictObject({
-  image: text(512).min(1).optional(),
+  image: imageName.optional(),
+  /** The durable folder in which commands start, instead of /workspace. It begins with what the image has there. */
+  workdir: workdir.optional(),
+  network: network.optional(),
   runtime: text(512).min(1).optional(),
   env: environment.optional(),
   limits: limits.partial().optional(),
@@ -69,6 +98,8 @@ export const sandboxInfo = z.object({
   /** Null while the sandbox has no container. */
   containerId: z.string().nullable(),
   image: z.string(),
+  workdir: z.string(),
+  network: z.object({ allow: z.array(z.string()) }),
   limits,
   readOnly: z.array(z.string()),
   /** Whether `setup` has succeeded on it. */

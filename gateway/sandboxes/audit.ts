@@ -7,8 +7,21 @@ import type { Principal } from "./principal.js";
 
 /** The fields of an input that say what was done. Contents and variables may be secret, and are left out. */
 const TELLING = new Set([
-  ...["command", "cwd", "terminal", "id", "signal", "path", "port", "folders"],
-  ...["name", "fresh", "image", "runtime", "limits", "olderThanMs", "dryRun", "tenant", "user", "role"],
+  ...["command", "cwd", "terminal", "id", "signal", "path", "port", "folders", "allow", "hosts"],
+  ...[
+    "name",
+    "fresh",
+    "image",
+    "runtime",
+    "workdir",
+    "network",
+    "limits",
+    "olderThanMs",
+    "dryRun",
+    "tenant",
+    "user",
+    "role",
+  ],
 ]);
 const PATH_LISTS = new Set(["files", "write", "remove"]);
 const MAX_TEXT_CHARS = 16_000;

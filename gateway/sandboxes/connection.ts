@@ -3,9 +3,10 @@ import type { Writable } from "node:stream";
 import type { Engine } from "../engine/engine.js";
 import { BOUNDS } from "../protocol/bounds.js";
 import type { Body } from "../protocol/bytes.js";
-import { type CallOptions, Channel, type Sink } from "../protocol/channel.js";
+import { type CallOptions, Channel, type IncomingCall, type Sink } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 import { type Hello, HelloCodec, PROTOCOL_VERSION } from "../protocol/hello.js";
+import { PROXY_CALL } from "../protocol/network.js";
 import { executorOperations } from "../protocol/operations/executor.js";
 import type { ExecutorOperationName, Output, Parsed } from "../protocol/operations.js";
 import { serializedError } from "../protocol/schemas.js";
@@ -22,6 +23,7 @@ interface Clock {
 
 const SILENCE_MS = 10_000;
 const DEFAULT_DEADLINE_MS = 60_000;
+const NOT_OUR_PROTOCOL = "it sent data that is not Fumehood's protocol";
 const STDERR_CHARS = 1000;
 /** Callers act on these, by trying again or by starting over, so a box must not be able to claim one. */
 const NOT_FROM_A_BOX = /^(gateway_unavailable|queue_full|rate_limited|unauthorized|sandbox_not_found)$/;
@@ -38,9 +40,11 @@ export class Connection {
   private readonly clocks = new Set<Clock>();
   private silentMs = 0;
   private pings = 0;
+  private proxied = 0;
 
   constructor(
     sandboxId: string,
+    private readonly proxy: (call: IncomingCall) => Promise<void>,
     /** `cut` is true if only the stream ended, so that the executor may be well. */
     private readonly onClose: (why: string, cut: boolean) => void,
   ) {
@@ -83,8 +87,12 @@ export class Connection {
         clearTimeout(timer);
         this.onHello = undefined;
         if (hello?.version === PROTOCOL_VERSION) {
-          const onViolation = (): void => void this.close("it sent data that is not Fumehood's protocol");
-          this.channel = new Channel(input, { initiator: true, maxMessageBytes: BOUNDS.replyBytes, onViolation });
+          this.channel = new Channel(input, {
+            initiator: true,
+            maxMessageBytes: BOUNDS.replyBytes,
+            handle: (operation, _input, call) => this.answer(operation, call),
+            onViolation: () => this.close(NOT_OUR_PROTOCOL),
+          });
         }
         resolve(this.channel !== undefined);
       };
@@ -140,6 +148,20 @@ export class Connection {
     this.channel?.close(error);
     this.input?.destroy();
     return error;
+  }
+
+  /** An executor keeps to the limit itself. The slack is for connections that it has closed and we are still closing. */
+  private async answer(operation: string, call: IncomingCall): Promise<object> {
+    if (operation !== PROXY_CALL || this.proxied >= 2 * BOUNDS.connections) throw this.close(NOT_OUR_PROTOCOL);
+    this.proxied++;
+    try {
+      await this.proxy(call);
+      return {};
+    } finally {
+      // Otherwise answers would pile up for a box that calls and never reads.
+      await this.channel?.drained;
+      this.proxied--;
+    }
   }
 }
 

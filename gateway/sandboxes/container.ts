@@ -1,4 +1,5 @@
 import type { Engine } from "../engine/engine.js";
+import type { IncomingCall } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 import type { ExecutorOperationName, Output, Parsed } from "../protocol/operations.js";
 import { abortable } from "../protocol/waiting.js";
@@ -15,6 +16,7 @@ export interface ContainerOwner {
   epoch: number;
   /** The longest that the executor may go without hearing from us. */
   pingEveryMs: number;
+  proxy(call: IncomingCall): Promise<void>;
   onLost(why: string): void;
 }
 
@@ -24,6 +26,8 @@ export class Container {
   lost?: string;
   /** How often the connection has been cut. */
   cuts = 0;
+  /** Whether it has been told which CAs to trust. */
+  hasCertificates = false;
   private connection?: Connection;
   private reattaching?: Promise<void>;
   private acknowledged: string[] = [];
@@ -48,7 +52,7 @@ export class Container {
       if (!greeted || connection.closed) {
         const said = connection.stderr.trim();
         throw new FumehoodError("engine_failed", `The sandbox's executor did not start${said ? `: ${said}` : ""}.`, {
-          hint: "An image of your own must be built FROM the default image, which `fumehood doctor` names.",
+          hint: "Check the sandbox's image, workdir, runtime and limits.",
         });
       }
       this.connection = connection;
@@ -137,7 +141,7 @@ export class Container {
   }
 
   private newConnection(): Connection {
-    const connection: Connection = new Connection(this.owner.sandboxId, (why, cut) => {
+    const connection: Connection = new Connection(this.owner.sandboxId, this.owner.proxy, (why, cut) => {
       if (connection !== this.connection) return;
       if (cut && !this.lost) this.reattaching = this.reattach();
       else this.lose(why);

@@ -16,6 +16,7 @@ import type { GlobalCall, Handlers, SandboxCall } from "./handlers/call.js";
 import { exec } from "./handlers/exec.js";
 import { processHandlers } from "./handlers/processes.js";
 import { sandboxHandlers } from "./handlers/sandboxes.js";
+import { secretHandlers } from "./handlers/secrets.js";
 import { upkeepHandlers } from "./handlers/upkeep.js";
 import { type Attempt, attemptId, UNJOURNALLED } from "./journal.js";
 import type { LiveSandbox } from "./live-sandbox.js";
@@ -37,7 +38,15 @@ export class Dispatcher {
     /** For the operations that only a server has. */
     more: Partial<Handlers> = {},
   ) {
-    this.handlers = { ...sandboxHandlers, exec, ...processHandlers, ...boxHandlers, ...upkeepHandlers, ...more };
+    this.handlers = {
+      ...sandboxHandlers,
+      exec,
+      ...processHandlers,
+      ...boxHandlers,
+      ...secretHandlers,
+      ...upkeepHandlers,
+      ...more,
+    };
   }
 
   dispatch<Name extends OperationName>(

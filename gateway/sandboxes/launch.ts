@@ -7,8 +7,10 @@ import type { Settings } from "./settings.js";
 
 /** Threads count against the process limit. No V8 flag belongs here: it would void Node's code cache and slow the start. */
 const NODE_FLAGS = ["--v8-pool-size=1"];
+/** With its own loader and libraries, so that it runs on any image. */
+const NODE = [`${TOOLS}/lib/executor`, "--library-path", `${TOOLS}/lib`, `${TOOLS}/lib/runtime`];
 
-/** Equal for specs that the same container can serve. `env` is not part of it, as that travels with each command. */
+/** Equal for specs that the same container can serve. `env` travels with each command, and `allow` stays out here. */
 export function containerKey(spec: Spec, settings: Settings): string {
   const { image, runtime, limits } = resolveSpec(spec, settings);
   return JSON.stringify([
@@ -19,6 +21,7 @@ export function containerKey(spec: Spec, settings: Settings): string {
     limits.processes,
     limits.diskMb,
     spec.readOnly ?? [],
+    spec.workdir,
   ]);
 }
 
@@ -30,15 +33,16 @@ export function containerSpec(row: SandboxRow, settings: Settings): ContainerSpe
   refuseUnlisted(row.spec, settings);
   const { image, runtime, limits } = resolveSpec(row.spec, settings);
   const { minFreeDiskMb, orphanTimeoutMs } = settings;
-  const executor: ExecutorSettings = { sandboxId: row.id, limits, minFreeDiskMb, orphanTimeoutMs };
+  const { workdir = WORKSPACE } = row.spec;
+  const executor: ExecutorSettings = { sandboxId: row.id, workdir, limits, minFreeDiskMb, orphanTimeoutMs };
   return {
     sandboxId: row.id,
     image,
     runtime,
     limits,
-    command: [`${TOOLS}/bin/executor`, ...NODE_FLAGS, `${TOOLS}/executor.cjs`, JSON.stringify(executor)],
+    command: [...NODE, ...NODE_FLAGS, `${TOOLS}/executor.cjs`, JSON.stringify(executor)],
     volumes: [
-      { id: row.workspaceVolume, path: WORKSPACE },
+      { id: row.workspaceVolume, path: workdir },
       { id: row.homeVolume, path: HOME },
     ],
     readOnly: row.spec.readOnly ?? [],

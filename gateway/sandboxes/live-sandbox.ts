@@ -1,11 +1,12 @@
 import { FumehoodError } from "../protocol/errors.js";
 import type { Output } from "../protocol/operations.js";
 import { abortable } from "../protocol/waiting.js";
-import type { SandboxRow } from "../storage/sandbox-table.js";
+import type { SandboxRow, Spec } from "../storage/sandbox-table.js";
 import type { Slot } from "./admission.js";
 import { Container } from "./container.js";
 import { containerKey, containerSpec } from "./launch.js";
 import { sandboxNotFound } from "./leases.js";
+import { SandboxNetwork } from "./network/sandbox-network.js";
 import { lostNotice, stoppedNotice } from "./notices.js";
 import { isTransient, NOBODY } from "./principal.js";
 import type { Services } from "./services.js";
@@ -16,6 +17,7 @@ const nextTurnOfEventLoop = (): Promise<void> => new Promise(setImmediate);
 /** One sandbox's lifecycle in this process: its lease, and the containers that come and go under it. */
 export class LiveSandbox {
   container?: Container;
+  readonly network: SandboxNetwork;
   /** Calls that are waiting for the container or using it. */
   callers = 0;
   idleSince = Date.now();
@@ -34,7 +36,9 @@ export class LiveSandbox {
     /** Current while this process holds the lease. */
     public row: SandboxRow,
     private readonly services: Services,
-  ) {}
+  ) {
+    this.network = new SandboxNetwork(this, services);
+  }
 
   get atRest(): boolean {
     return this.callers === 0 && this.turns === 0 && !this.services.leases.holds(this.row.id);
@@ -71,6 +75,17 @@ export class LiveSandbox {
       await this.hold();
       await this.save(changes);
     });
+  }
+
+  /** From the spec as it is by then, so that two changes at once do not undo each other. */
+  async changeSpec(change: (spec: Spec) => Spec): Promise<void> {
+    await this.inTurn(async () => {
+      await this.hold();
+      await this.save({ spec: change(this.row.spec) });
+      this.network.enforce();
+    });
+    // For what is running already. If this fails the container is lost, and the next one is equipped anew.
+    await this.network.equip(this.container).catch(() => {});
   }
 
   /** Unlike new limits this cannot wait for running jobs, which could go on writing. */
@@ -269,6 +284,7 @@ export class LiveSandbox {
       sandboxId: this.row.id,
       epoch: this.row.leaseEpoch,
       pingEveryMs: settings.orphanTimeoutMs / 4,
+      proxy: (call) => this.network.serve(call),
       onLost: () => this.inTurn(() => this.removeLost(container)).catch(() => {}),
     });
     return container;

@@ -17,11 +17,15 @@ export function resolveSpec(spec: Spec, settings: Settings): Choices & { image: 
   return { image, runtime, limits };
 }
 
+const isListedAs = (entry: string, name: string): boolean =>
+  entry.endsWith("*") ? name.startsWith(entry.slice(0, -1)) : name === entry;
+
 export function refuseUnlisted(choices: Choices, { policy, ...defaults }: Settings): void {
   if (!policy) return;
   for (const what of ["image", "runtime"] as const) {
     const [chosen, listed] = [choices[what], policy[`${what}s`]];
-    if (chosen === undefined || chosen === defaults[what] || listed.includes(chosen)) continue;
+    if (chosen === undefined || chosen === defaults[what] || listed.some((entry) => isListedAs(entry, chosen)))
+      continue;
     throw new FumehoodError("forbidden", `The gateway does not allow the ${what} '${chosen}'.`, {
       hint: `Choose ${["the default", ...listed].join(" or ")}, or ask the operator to add it to ${what}s.`,
     });

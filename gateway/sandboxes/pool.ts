@@ -11,6 +11,8 @@ const MAX_SHELVES = 4;
 /** The ready sandboxes of one spec. */
 interface Shelf {
   spec: Spec;
+  /** What its image's name stood for when they were made. */
+  imageId?: string;
   sandboxes: LiveSandbox[];
   requests: number;
   requestedAt: number;
@@ -38,10 +40,17 @@ export class Pool {
   }
 
   /** One that is ready or on its way. It never comes back: a used container is given to nobody else. */
-  take(spec: Spec): LiveSandbox | undefined {
+  take(spec: Spec, imageId: string): LiveSandbox | undefined {
     const key = containerKey(spec, this.services.settings);
-    const shelf = this.shelves.get(key) ?? { spec: { ...spec, env: {} }, sandboxes: [], requests: 0, requestedAt: 0 };
+    const shelf: Shelf = this.shelves.get(key) ?? {
+      spec: { ...spec, env: {}, allow: undefined },
+      sandboxes: [],
+      requests: 0,
+      requestedAt: 0,
+    };
     if (this.shelves.size < MAX_SHELVES) this.shelves.set(key, shelf);
+    if (shelf.imageId !== imageId) for (const outdated of shelf.sandboxes.splice(0)) this.discard(outdated);
+    shelf.imageId = imageId;
     shelf.requests++;
     shelf.requestedAt = Math.max(shelf.requestedAt, Date.now());
     this.refill ??= setTimeout(() => {
@@ -75,13 +84,14 @@ export class Pool {
   }
 
   private async stock(): Promise<void> {
-    const { settings, admission } = this.services;
+    const { settings, admission, engine } = this.services;
     this.stocking = true;
     let { room } = admission;
     try {
       for (const shelf of this.shelves.values()) {
         while (shelf.requests > 1 && shelf.sandboxes.length < settings.pool.size) {
           if (this.closed || room <= 0 || Date.now() < this.notBefore) return;
+          shelf.imageId ??= await engine.obtainImage(shelf.spec.image ?? settings.image, settings.onProgress);
           const sandbox = await this.create(shelf.spec);
           shelf.sandboxes.push(sandbox);
           this.inBackground(warm(sandbox));

@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import PQueue from "p-queue";
-import type { FumehoodError } from "../protocol/errors.js";
+import { FumehoodError } from "../protocol/errors.js";
 import type { Parsed } from "../protocol/operations.js";
+import { WORKSPACE } from "../protocol/paths.js";
 import { withLimits } from "../protocol/schemas.js";
 import type { Identity, SandboxRow, Spec } from "../storage/sandbox-table.js";
 import { Admission } from "./admission.js";
@@ -38,14 +39,22 @@ export class Registry {
     return this.housekeeping.start();
   }
 
-  async open({ tenant, owner, session }: Principal, options: Parsed<"sandbox.open">): Promise<LiveSandbox> {
-    const { name = null, fresh, image, runtime, env, limits } = options;
+  async open(
+    { tenant, owner, session }: Principal,
+    options: Parsed<"sandbox.open">,
+    onProgress: (line: string) => void,
+  ): Promise<LiveSandbox> {
+    const { name = null, fresh, image, runtime, workdir, network, env, limits } = options;
     refuseUnlisted(options, this.services.settings);
     refuseAboveLimits(limits, this.services.settings);
+    this.services.allowLists.refuseUnpermitted(network?.allow);
+    const imageId = await this.services.engine.obtainImage(image ?? this.services.settings.image, onProgress);
     const identity = { tenant, owner, name, session: name ? null : (session ?? null) };
     const withOptions = (base: Spec): Spec => ({
       image: image ?? base.image,
       runtime: runtime ?? base.runtime,
+      workdir: base.workdir,
+      allow: network?.allow ?? base.allow,
       limits: withLimits(base.limits, limits),
       env: env ?? base.env,
       readOnly: base.readOnly,
@@ -56,13 +65,17 @@ export class Registry {
       if (!row || fresh) await refuseIfDiskIsFull(this.services);
       if (row && fresh && round === 0) await this.track(row).destroy();
       else if (row) {
+        refuseOtherWorkdir(workdir, row.spec);
         const sandbox = this.track(row);
-        const spec = withOptions(row.spec);
-        if (JSON.stringify(spec) !== JSON.stringify(row.spec)) await sandbox.change({ spec });
+        if (JSON.stringify(withOptions(row.spec)) !== JSON.stringify(row.spec)) await sandbox.changeSpec(withOptions);
         return sandbox;
       }
-      const spec = withOptions({ limits: this.services.settings.limits, env: {} });
-      const created = await this.creations.add(() => this.create(identity, spec));
+      const spec = withOptions({
+        workdir: workdir === WORKSPACE ? undefined : workdir,
+        limits: this.services.settings.limits,
+        env: {},
+      });
+      const created = await this.creations.add(() => this.create(identity, spec, imageId));
       if (created) return created;
     }
   }
@@ -105,10 +118,10 @@ export class Registry {
     this.housekeeping.stop();
   }
 
-  private async create(identity: Identity, spec: Spec): Promise<LiveSandbox | undefined> {
+  private async create(identity: Identity, spec: Spec, imageId: string): Promise<LiveSandbox | undefined> {
     if (identity.name && (await this.services.table.find(identity))) return undefined;
     await refuseOverQuota(identity.tenant, this.services);
-    const pooled = this.services.admission.isUnderQuota(identity.tenant) ? this.pool.take(spec) : undefined;
+    const pooled = this.services.admission.isUnderQuota(identity.tenant) ? this.pool.take(spec, imageId) : undefined;
     if (!pooled) return this.insert(identity, spec);
     if (await pooled.claim({ ...identity, spec, createdAt: Date.now() })) return pooled;
     this.pool.discard(pooled);
@@ -124,4 +137,11 @@ export class Registry {
       : table.insert({ ...fields, leaseEpoch: 0, leaseExpiresAt: Date.now() }));
     return row && this.track(row);
   }
+}
+
+function refuseOtherWorkdir(asked: string | undefined, { workdir = WORKSPACE }: Spec): void {
+  if (asked === undefined || asked === workdir) return;
+  throw new FumehoodError("invalid_input", `The sandbox's workdir is ${workdir}, and cannot be changed.`, {
+    hint: "Use another sandbox, or start this one over with fresh: true.",
+  });
 }

@@ -1,3 +1,4 @@
+import type { Egress } from "../egress/proxy.js";
 import type { Engine } from "../engine/engine.js";
 import type { AuditTable } from "../storage/audit-table.js";
 import type { BaselineTable } from "../storage/baseline-table.js";
@@ -7,6 +8,8 @@ import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
 import type { Admission } from "./admission.js";
 import type { Journal } from "./journal.js";
 import type { Leases } from "./leases.js";
+import type { AllowLists } from "./network/allow-list.js";
+import type { Secrets } from "./network/secrets.js";
 import type { Settings } from "./settings.js";
 
 /** Hears of what goes wrong with no call to report it. */
@@ -25,6 +28,9 @@ export interface Services {
   processes: ProcessTable;
   audit: AuditTable;
   journal: Journal;
+  egress: Egress;
+  allowLists: AllowLists;
+  secrets: Secrets;
   observer: Observer;
   leases: Leases;
   admission: Admission;

@@ -35,5 +35,7 @@ export interface Settings {
   auditRetentionMs: number;
   sweepEveryMs: number;
   minFreeDiskMb: number;
+  egress: { hosts?: string[]; groups: Record<string, string[]>; certificates: string[] };
+  onProgress(line: string): void;
   policy?: Policy;
 }

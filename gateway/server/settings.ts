@@ -37,7 +37,7 @@ const serverOptions = z.strictObject({
   agent: hostedAgent.default({}),
   /** The most that a sandbox may ask for. By default that is `limits`. */
   maxLimits: limits.partial().optional(),
-  /** What a sandbox may choose instead of `image` and `runtime`. */
+  /** What a sandbox may choose instead of `image` and `runtime`. An entry may end with `*`. */
   images: z.array(path).default([]),
   runtimes: z.array(path).default([]),
   /** By default twice `minFreeDiskMb`, which leaves the sandboxes that exist some room. */
@@ -79,6 +79,7 @@ export function loadServerSettings(flags: Flags): ServerSettings {
 
   const config = loadConfig({
     ...z.object(openOptions.shape).parse(given),
+    egress: { ...given.egress, ca: given.egress.ca && located(given.egress.ca) },
     dataDir: dataDir ?? (given.dataDir && located(given.dataDir)),
   });
   const maxLimits = withLimits(config.limits, given.maxLimits);

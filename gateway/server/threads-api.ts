@@ -20,7 +20,7 @@ export class ThreadsApi {
   route(app: FastifyInstance): void {
     app.get("/info", () => ({ version: VERSION, flags: { assistants: false, crons: false } }));
     const method = ["GET", "POST", "PATCH", "DELETE"];
-    for (const url of ["/threads", "/threads/*", "/model"])
+    for (const url of ["/threads", "/threads/*", "/agent"])
       app.route({ method, url, handler: (request, reply) => this.answer(request, reply) });
   }
 

@@ -163,4 +163,14 @@ export const MIGRATIONS: string[] = [
      value TEXT NOT NULL,
      PRIMARY KEY (namespace, key)
    );`,
+
+  `CREATE TABLE secrets (
+     tenant TEXT NOT NULL,
+     owner TEXT NOT NULL,
+     name TEXT NOT NULL,
+     hosts TEXT NOT NULL,
+     sealed TEXT NOT NULL,
+     updated_at BIGINT NOT NULL,
+     PRIMARY KEY (tenant, owner, name)
+   );`,
 ];

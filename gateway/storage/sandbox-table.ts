@@ -6,6 +6,10 @@ export interface Spec {
   /** Absent for the instance's image, so that such a sandbox follows upgrades. */
   image?: string;
   runtime?: string;
+  /** Absent for /workspace. */
+  workdir?: string;
+  /** The hosts and groups of hosts that it may reach. */
+  allow?: string[];
   limits: Limits;
   env: Record<string, string>;
   /** Of the folders that are otherwise writable. */

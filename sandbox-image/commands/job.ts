@@ -1,5 +1,6 @@
 import type { ExecResult, Limits } from "../../gateway/protocol/schemas.js";
 import { outOfMemoryKills } from "../limits/cgroup.js";
+import { closedFolders } from "./environment.js";
 import { HeadAndTail } from "./head-and-tail.js";
 import { JobInput } from "./job-input.js";
 import { killTagged, signal } from "./processes.js";
@@ -20,7 +21,7 @@ export interface JobOutput {
 }
 
 export type JobRequest = Omit<Command, "tag"> & { timeoutMs?: number };
-const KILLED = 137;
+const [NOT_RUNNABLE, NOT_FOUND, KILLED] = [126, 127, 137];
 
 /** One command, from its start to its result. It runs whether or not anyone follows it. */
 export class Job {
@@ -89,6 +90,7 @@ export class Job {
       this.output?.end();
     }
 
+    if (exitCode === NOT_FOUND || exitCode === NOT_RUNNABLE) this.notices.push(...closedFolders());
     let ending = this.stopped?.ending ?? "exited";
     if (outOfMemoryKills() > killsBefore) {
       // The count is the whole container's, and `hog | cat` still exits with 0.

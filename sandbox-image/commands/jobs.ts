@@ -2,10 +2,11 @@ import { readdirSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileError } from "../../gateway/protocol/file-errors.js";
 import type { Output } from "../../gateway/protocol/operations.js";
-import { resolvePath, TMP, WORKSPACE } from "../../gateway/protocol/paths.js";
+import { resolvePath, TMP } from "../../gateway/protocol/paths.js";
 import type { Limits } from "../../gateway/protocol/schemas.js";
 import { processCount } from "../limits/cgroup.js";
 import type { DiskWatch } from "../limits/disk-watch.js";
+import { workdir } from "../settings.js";
 import { Job, type JobHost, type JobOutput, type JobRequest } from "./job.js";
 import { killTagged, processesByTag } from "./processes.js";
 import type { Shell } from "./shell.js";
@@ -34,7 +35,7 @@ export class Jobs implements JobHost {
     request: Omit<JobRequest, "cwd"> & { id: string; cwd?: string },
     outputFor: (job: Job) => JobOutput | undefined,
   ): Job {
-    const cwd = request.cwd ? existingFolder(resolvePath(request.cwd)) : WORKSPACE;
+    const cwd = request.cwd ? existingFolder(resolvePath(request.cwd, workdir)) : workdir;
     const job = new Job(this.nextTag++, { ...request, cwd }, outputFor, this);
     this.byId.set(request.id, job);
     this.disk.watchWhile(() => this.running().length > 0 || processesByTag().size > 0);

@@ -5,10 +5,16 @@ export function processIds(): number[] {
   return readdirSync("/proc").map(Number).filter(Number.isInteger);
 }
 
+/** In KiB. No program takes such a limit on its memory for a real one. */
+const BOUNDLESS = 2 ** 40;
+
 /**
- * The processes of each command, by its tag. The tag is a unique value of `ulimit -x`, a limit that Linux ignores and
- * every descendant inherits, whether or not it leaves the session or clears its environment.
+ * Marks a shell with a unique value of a limit that the kernel ignores. Every descendant inherits it, whether or not it
+ * leaves the session or clears its environment. gVisor refuses the first, and scripts are likelier to set the second.
  */
+export const tagCommand = (tag: number): string => `ulimit -x ${tag} 2>/dev/null || ulimit -m ${BOUNDLESS + tag}`;
+
+/** The processes of each command, by its tag. */
 export function processesByTag(): Map<number, number[]> {
   const families = new Map<number, number[]>();
   for (const pid of processIds()) {
@@ -21,8 +27,10 @@ export function processesByTag(): Map<number, number[]> {
 
 function tagOf(pid: number): number | undefined {
   try {
-    const tag = /^Max file locks +\S+ +(\d+)/m.exec(readFileSync(`/proc/${pid}/limits`, "utf8"))?.[1];
-    return tag === undefined ? undefined : Number(tag);
+    const limits = readFileSync(`/proc/${pid}/limits`, "utf8");
+    const locks = Number(/^Max file locks +\S+ +(\d+)/m.exec(limits)?.[1]);
+    const resident = Number(/^Max resident set +\S+ +(\d+)/m.exec(limits)?.[1]) / 1024 - BOUNDLESS;
+    return [locks, resident].find((tag) => tag > 0);
   } catch {
     // It has exited.
   }

@@ -2,10 +2,11 @@ import { spawn } from "node:child_process";
 import { constants, openSync, writeFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { constants as os, setPriority } from "node:os";
-import { TOOLS, WORKSPACE } from "../../gateway/protocol/paths.js";
+import { TOOLS } from "../../gateway/protocol/paths.js";
 import { shellQuote } from "../../gateway/protocol/shell-quote.js";
+import { image, workdir } from "../settings.js";
 import { OutputPipe } from "./output-pipe.js";
-import { signal } from "./processes.js";
+import { signal, tagCommand } from "./processes.js";
 
 export interface Command {
   command: string;
@@ -70,14 +71,16 @@ export class Shell {
     // An earlier command may also have stopped it.
     signal(this.pid, "SIGCONT");
     const script = [
-      `ulimit -x ${tag}`,
+      tagCommand(tag),
       // Tools like ripgrep read stdin instead of the folder if it is a pipe, even an empty one.
       `exec ${stdin ? "" : "</dev/null"} ${mergeOutput ? "2>&1" : ""}`,
       // After a `chmod -R 644 .` no command could start, not even the one to undo it.
-      `[[ -x ${WORKSPACE} ]] || chmod u+rwx ${WORKSPACE}`,
+      `[[ -x ${shellQuote(workdir)} ]] || ${TOOLS}/bin/chmod u+rwx ${shellQuote(workdir)}`,
       `cd ${shellQuote(cwd)} || exit`,
       "unset OLDPWD",
-      ...Object.entries(env).map(([name, value]) => `export ${name}=${shellQuote(value)}`),
+      ...Object.entries({ ...image.withheld, ...env }).map(([name, value]) => `export ${name}=${shellQuote(value)}`),
+      // Images activate an environment this way.
+      image.withheld.BASH_ENV ? `. "\${BASH_ENV/#\\~/$HOME}" 2>/dev/null` : "",
       `__command=${shellQuote(command)}`,
     ];
     this.control.end(script.join("\n"));

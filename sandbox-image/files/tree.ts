@@ -1,18 +1,18 @@
 import { coalesce } from "../../gateway/protocol/bytes.js";
 import type { IncomingCall } from "../../gateway/protocol/channel.js";
 import type { Output, Parsed } from "../../gateway/protocol/operations.js";
-import { WORKSPACE } from "../../gateway/protocol/paths.js";
 import { applyChanges } from "../../gateway/protocol/tree/apply.js";
 import { carriedFiles, readContents } from "../../gateway/protocol/tree/contents.js";
 import { isGitPath, walk } from "../../gateway/protocol/tree/manifest.js";
 import type { DiskWatch } from "../limits/disk-watch.js";
+import { workdir } from "../settings.js";
 
 export async function sendManifest(
   { git, only }: Parsed<"tree.manifest">,
   call: IncomingCall,
 ): Promise<Output<"tree.manifest">> {
   const wanted = only && new Set(only);
-  const entries = await walk(WORKSPACE, {
+  const entries = await walk(workdir, {
     exclude: (path) => (wanted && !wanted.has(path)) || (!git && isGitPath(path) && "it is git's own data"),
   });
   const lines = entries.map((entry) => Buffer.from(`${JSON.stringify(entry)}\n`));
@@ -24,7 +24,7 @@ export async function sendContents(
   { files }: Parsed<"tree.contents">,
   call: IncomingCall,
 ): Promise<Output<"tree.contents">> {
-  for await (const piece of readContents(files, (path) => `${WORKSPACE}/${path}`)) await call.send(piece);
+  for await (const piece of readContents(files, (path) => `${workdir}/${path}`)) await call.send(piece);
   return {};
 }
 
@@ -34,5 +34,5 @@ export async function apply(
   disk: DiskWatch,
 ): Promise<Output<"tree.apply">> {
   await disk.reserveFiles(carriedFiles(changes.write));
-  return { skipped: await applyChanges(WORKSPACE, changes, body) };
+  return { skipped: await applyChanges(workdir, changes, body) };
 }

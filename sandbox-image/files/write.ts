@@ -14,17 +14,20 @@ import { BOUNDS } from "../../gateway/protocol/bounds.js";
 import { FumehoodError } from "../../gateway/protocol/errors.js";
 import { errnoOf, fileError } from "../../gateway/protocol/file-errors.js";
 import type { Output, Parsed } from "../../gateway/protocol/operations.js";
-import { isWithin, resolvePath, SKILLS_COPY, TMP, WRITABLE_FOLDERS } from "../../gateway/protocol/paths.js";
+import { isWithin, resolvePath, SKILLS_COPY, TMP, writableFolders } from "../../gateway/protocol/paths.js";
 import { ContentReader, notRegular } from "../../gateway/protocol/tree/contents.js";
 import { PendingFile } from "../../gateway/protocol/tree/pending-file.js";
 import { Pacer } from "../../gateway/protocol/waiting.js";
 import type { DiskWatch } from "../limits/disk-watch.js";
+import { workdir } from "../settings.js";
 
 const MAX_LINKS = 40;
 
 function refuseOutsideWritable(path: string): void {
-  if (![...WRITABLE_FOLDERS, SKILLS_COPY].some((folder) => isWithin(path, folder))) {
-    throw new FumehoodError("read_only", `'${path}' is outside the sandbox's writable folders.`);
+  if (![...writableFolders(workdir), SKILLS_COPY].some((folder) => isWithin(path, folder))) {
+    throw new FumehoodError("read_only", `'${path}' is outside the sandbox's writable folders.`, {
+      hint: `Write under ${workdir} (or /tmp or the home folder).`,
+    });
   }
 }
 
@@ -73,7 +76,7 @@ export async function writeMany(
   const failures: Output<"files.writeMany">["failures"] = [];
   for (const [index, file] of files.entries()) {
     await contents.next(file.size);
-    const path = resolvePath(file.path);
+    const path = resolvePath(file.path, workdir);
     try {
       await beginWrite(path, mode).fill((append) => contents.read(append));
     } catch (error) {
@@ -84,7 +87,7 @@ export async function writeMany(
 }
 
 export async function remove({ path }: Parsed<"files.remove">): Promise<Output<"files.remove">> {
-  if (WRITABLE_FOLDERS.some((folder) => isWithin(folder, path))) {
+  if (writableFolders(workdir).some((folder) => isWithin(folder, path))) {
     throw new FumehoodError("permission_denied", `'${path}' cannot be removed.`, { hint: "Remove what is inside it." });
   }
   refuseOutsideWritable(path);

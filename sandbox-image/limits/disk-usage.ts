@@ -1,7 +1,8 @@
-import { lstatSync, readdirSync, type Stats, statSync } from "node:fs";
-import { DURABLE_FOLDERS, WORKSPACE } from "../../gateway/protocol/paths.js";
+import { lstatSync, readdirSync, readlinkSync, type Stats, statSync } from "node:fs";
+import { HOME, isWithin } from "../../gateway/protocol/paths.js";
 import { Pacer } from "../../gateway/protocol/waiting.js";
 import { processIds } from "../commands/processes.js";
+import { image, workdir } from "../settings.js";
 
 /** Names are kept as Latin-1 text, which holds any bytes, so that a name that is not UTF-8 hides nothing. */
 const raw = (path: string): Buffer => Buffer.from(path, "latin1");
@@ -18,15 +19,16 @@ function ifStillThere<T>(look: () => T): T | undefined {
 /** The bytes that the durable folders take on disk, with deleted files that are still open. */
 export async function diskUsage(): Promise<number> {
   const pacer = new Pacer();
-  const seen = new Set<number>();
+  const seen = new Set<string>();
   let bytes = 0;
-  const add = (stats: Stats): void => {
-    if (seen.has(stats.ino)) return;
-    if (stats.nlink !== 1) seen.add(stats.ino);
+  const add = (stats: Stats, mayRecur = stats.nlink !== 1): void => {
+    const id = `${stats.dev} ${stats.ino}`;
+    if (seen.has(id)) return;
+    if (mayRecur) seen.add(id);
     bytes += stats.blocks * 512;
   };
 
-  const folders = [...DURABLE_FOLDERS];
+  const folders = [workdir, HOME, ...image.volumes.filter((path) => !isWithin(path, workdir) && !isWithin(path, HOME))];
   for (let folder = folders.pop(); folder; folder = folders.pop()) {
     for (const name of ifStillThere(() => readdirSync(raw(folder), "latin1")) ?? []) {
       if (pacer.due) await pacer.rest();
@@ -36,12 +38,14 @@ export async function diskUsage(): Promise<number> {
     }
   }
 
-  const device = statSync(WORKSPACE).dev;
+  const devices = [workdir, HOME].map((folder) => statSync(folder).dev);
   for (const pid of processIds()) {
     if (pacer.due) await pacer.rest();
     for (const descriptor of ifStillThere(() => readdirSync(`/proc/${pid}/fd`)) ?? []) {
-      const stats = ifStillThere(() => statSync(`/proc/${pid}/fd/${descriptor}`));
-      if (stats?.nlink === 0 && stats.dev === device) add(stats);
+      const link = `/proc/${pid}/fd/${descriptor}`;
+      // Not by its count of links, which gVisor leaves as it was.
+      const stats = ifStillThere(() => (readlinkSync(link).endsWith(" (deleted)") ? statSync(link) : undefined));
+      if (stats && devices.includes(stats.dev)) add(stats, true);
     }
   }
   return bytes;

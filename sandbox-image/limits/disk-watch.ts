@@ -2,7 +2,7 @@ import { statfsSync } from "node:fs";
 import { MIB } from "../../gateway/protocol/bounds.js";
 import { FumehoodError } from "../../gateway/protocol/errors.js";
 import type { ExecutorSettings } from "../../gateway/protocol/operations/executor.js";
-import { WORKSPACE } from "../../gateway/protocol/paths.js";
+import { workdir } from "../settings.js";
 import { diskUsage } from "./disk-usage.js";
 
 const POLL_MS = 50;
@@ -14,7 +14,7 @@ const SLACK = MIB;
 const BLOCK = 4096;
 
 function freeBytes(): number {
-  const { bavail, bsize } = statfsSync(WORKSPACE);
+  const { bavail, bsize } = statfsSync(workdir);
   return bavail * bsize;
 }
 

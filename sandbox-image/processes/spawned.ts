@@ -3,6 +3,7 @@ import { KIB } from "../../gateway/protocol/bounds.js";
 import { FumehoodError } from "../../gateway/protocol/errors.js";
 import type { ExecutorSettings } from "../../gateway/protocol/operations/executor.js";
 import type { Output, Parsed } from "../../gateway/protocol/operations.js";
+import { TOOLS } from "../../gateway/protocol/paths.js";
 import { shellQuote } from "../../gateway/protocol/shell-quote.js";
 import { abortable, Wakeup } from "../../gateway/protocol/waiting.js";
 import type { Job, JobOutput } from "../commands/job.js";
@@ -32,7 +33,7 @@ class Spawned implements JobOutput {
     this.isTerminal = terminal !== undefined;
     this.log = new LogWriter(id, settings.limits);
     // Unlike the shell that evaluates it, this one becomes the command's last program, which then gets the signals.
-    const command = `exec bash -c ${shellQuote(request.command)}`;
+    const command = `exec -a bash ${TOOLS}/bin/bash -c ${shellQuote(request.command)}`;
     const stdin = request.stdin || this.isTerminal;
     this.job = jobs.add({ ...request, stdin, command: terminal ? inTerminal(command, terminal) : command }, () => this);
     const hangUp = (): void => this.job.stop("cancelled", "The terminal was closed because nobody was reading it.");

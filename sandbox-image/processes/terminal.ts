@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { TOOLS } from "../../gateway/protocol/paths.js";
 import type { TerminalSize } from "../../gateway/protocol/schemas.js";
 import { shellQuote } from "../../gateway/protocol/shell-quote.js";
 import type { Job } from "../commands/job.js";
@@ -10,12 +11,16 @@ const SEARCHES = 200;
 
 /** util-linux's `script` gives a real pseudo-terminal with no native addon. */
 export function inTerminal(command: string, { columns, rows }: TerminalSize): string {
-  const inside = shellQuote(`stty rows ${rows} cols ${columns}; ${command}`);
-  return `unset PAGER GIT_TERMINAL_PROMPT; export TERM=\${TERM/#dumb/xterm-256color}; exec script -qefc ${inside} /dev/null`;
+  const inside = shellQuote(`${TOOLS}/bin/stty rows ${rows} cols ${columns}; ${command}`);
+  return `unset PAGER GIT_TERMINAL_PROMPT; export TERM=\${TERM/#dumb/xterm-256color}; exec ${TOOLS}/bin/script -qefc ${inside} /dev/null`;
 }
 
 const stty = (device: string, ...settings: Array<string | number>): string =>
-  execFileSync("stty", ["-F", device, ...settings.map(String)], { encoding: "utf8", stdio: "pipe", timeout: 2000 });
+  execFileSync(`${TOOLS}/bin/stty`, ["-F", device, ...settings.map(String)], {
+    encoding: "utf8",
+    stdio: "pipe",
+    timeout: 2000,
+  });
 
 /** The job's terminal and a process on it, once it has its first size. Undefined if the job ends first. */
 async function findTerminal(job: Job): Promise<{ device: string; pid: number } | undefined> {

@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { opening, startScript } from "../support/child.js";
-import { newDataDir, PATIENTLY, removeContainer, test, untilExists } from "../support/fixtures.js";
+import { newDataDir, onGvisor, PATIENTLY, removeContainer, test, untilExists } from "../support/fixtures.js";
 
 describe("a command", () => {
   test("gives its output, exit code and ending", async ({ box }) => {
@@ -200,7 +200,7 @@ describe.for(["timeout", "cancelled"])("ending as %s", (ending) => {
   test("keeps early output, kills every descendant, and spares other commands' jobs", async ({ box }) => {
     await box.exec("tail -f /dev/null &");
     const cancel = new AbortController();
-    const options = ending === "timeout" ? { timeoutMs: 1000 } : { signal: cancel.signal };
+    const options = ending === "timeout" ? { timeoutMs: onGvisor ? 10_000 : 1000 } : { signal: cancel.signal };
     const escapes = "setsid sh -c 'sleep 4000; touch late' & (env -i setsid /bin/sleep 4001 &); trap '' TERM";
     const running = box.exec(`echo early; ${escapes}; touch started; wait`, options);
     await untilExists(box, "started");

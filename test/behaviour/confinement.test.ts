@@ -2,18 +2,26 @@ import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, onTestFinished, vi } from "vitest";
-import { docker, openHood, test } from "../support/fixtures.js";
+import { docker, onGvisor, openHood, test } from "../support/fixtures.js";
 
 test("the box is unprivileged, read-only, and has only loopback and its own volumes", async ({ box }) => {
   const facts = await box.exec(`id -u; awk '/^(CapBnd|NoNewPrivs)/ { print $2 }' /proc/self/status
     awk 'NR > 1 && $1 != "lo"' /proc/net/route | wc -l; touch /etc/x /.fumehood/x 2>&1 | grep -c Read-only`);
-  expect(facts.stdout).toBe("1000\n0000000000000000\n1\n0\n2\n");
+  // gVisor does not show NoNewPrivs, and checks a file's mode before its mount.
+  expect(facts.stdout).toBe(`1000\n0000000000000000\n${onGvisor ? "0\n0" : "1\n0\n2"}\n`);
   const { Mounts, HostConfig } = await docker.getContainer((await box.info()).containerId).inspect();
   expect(Mounts.map(({ Type, Destination }) => `${Type} ${Destination}`).sort()).toEqual([
     "volume /home/sandbox",
     "volume /workspace",
   ]);
-  expect(HostConfig).toMatchObject({ NetworkMode: "none", LogConfig: { Type: "none" }, MemorySwap: HostConfig.Memory });
+  expect(HostConfig).toMatchObject({
+    ReadonlyRootfs: true,
+    SecurityOpt: ["no-new-privileges"],
+    Runtime: onGvisor ? "runsc" : expect.any(String),
+    NetworkMode: "none",
+    LogConfig: { Type: "none" },
+    MemorySwap: HostConfig.Memory,
+  });
 });
 
 test("keys in the gateway's environment are in no environment, file, container config or database", async () => {

@@ -2,7 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import { describe, expect } from "vitest";
-import { PATIENTLY, test } from "../support/fixtures.js";
+import { onGvisor, PATIENTLY, test } from "../support/fixtures.js";
 
 const latin1 = (text) => Buffer.from(text, "latin1");
 
@@ -82,7 +82,7 @@ test.for([
   ["readLines", ["/dev/zero"], "not_regular_file", /not a regular file/],
   ["write", ["/etc/x", ""], "read_only", /\/workspace/],
   ["write", ["/notes.md", ""], "read_only", /\/workspace/],
-  ["write", ["outside/x", ""], "read_only", /\/workspace/],
+  ["write", ["outside/x", ""], onGvisor ? "permission_denied" : "read_only", /\/workspace/],
   ["write", ["folder", ""], "is_directory", /is a directory/],
   ["write", ["fifo", ""], "not_regular_file", /not a regular file/],
   ["write", ["locked", ""], "permission_denied", /permission denied/],

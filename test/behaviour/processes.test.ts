@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { describe, expect } from "vitest";
-import { openHood, PATIENTLY, removeContainer, test } from "../support/fixtures.js";
+import { onGvisor, openHood, PATIENTLY, removeContainer, test } from "../support/fixtures.js";
 
 const untilLogged = (process, text: string) =>
   expect.poll(async () => (await process.logs()).text, PATIENTLY).toContain(text);
@@ -89,7 +89,8 @@ test("a terminal is a real one: it has a size that changes, and Ctrl-C ends only
   await untilLogged(terminal, "10 50");
   await expect.poll(async () => (await box.exec("pgrep -x sleep")).exitCode, PATIENTLY).toBe(0);
   await terminal.write("\x03");
-  await untilLogged(terminal, "^C");
+  await expect.poll(async () => (await box.exec("pgrep -x sleep")).exitCode, PATIENTLY).toBe(1);
+  if (!onGvisor) await untilLogged(terminal, "^C");
   await terminal.write("exit 6\n");
   expect((await terminal.wait()).exitCode).toBe(6);
   expect((await terminal.logs()).text).toContain("/dev/pts/");

@@ -257,7 +257,7 @@ describe("a box that lies", () => {
       "tree.manifest": entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""),
       "tree.contents": contents,
     };
-    return new Sandbox("id", null, async (operation, _input, { sink }) => {
+    return new Sandbox("id", null, "/workspace", async (operation, _input, { sink }) => {
       await sink?.(Buffer.from(data[operation]));
       return { entries: null, limits: { diskMb: 10 } };
     });

@@ -14,13 +14,13 @@ export class DockerExecSandbox extends BaseSandbox {
     this.id = container.id;
   }
 
-  static async start(docker: Docker, image: string) {
+  static async start(docker: Docker, image: string, NetworkMode = "none") {
     const container = await docker.createContainer({
       Image: image,
       Cmd: ["sleep", "3600"],
       // The archive API makes missing folders as root, and another user could not work in them.
       User: "root",
-      HostConfig: { NetworkMode: "none", AutoRemove: true },
+      HostConfig: { NetworkMode, AutoRemove: true },
     });
     await container.start();
     return new DockerExecSandbox(container);

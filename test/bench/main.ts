@@ -5,6 +5,7 @@ import { agent } from "./agent.js";
 import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
 import { client, misses, scratch, theirs } from "./harness.js";
+import { network } from "./network.js";
 
 try {
   const { Version } = await client.api.version();
@@ -12,6 +13,7 @@ try {
   await embedded();
   await gateway();
   await agent();
+  await network();
   console.log(misses.length > 0 ? `\nTargets missed:\n${misses.join("\n")}` : "\nEvery target was met.");
 } finally {
   await theirs.destroy();

@@ -85,6 +85,7 @@ describe("a sandbox", () => {
       newText: "b",
       files: [],
       folders: [],
+      allow: [],
       remove: [],
       write: [],
       entries: [],

@@ -12,8 +12,10 @@ import { psql, urlOf } from "./postgres.js";
 
 export const engine = await DockerClient.find(loadConfig().endpoints);
 export const docker = engine.api;
+/** Where the behaviour suite expects something else of gVisor, docs/images.md states it. */
+export const onGvisor = inject("runtime") === "runsc";
 /** For `expect.poll` and `vi.waitFor`: a bound on a hang, not a measure of speed. */
-export const PATIENTLY = { timeout: 30_000, interval: 50 };
+export const PATIENTLY = { timeout: onGvisor ? 150_000 : 30_000, interval: 50 };
 
 const makeFolder = () => realpathSync(mkdtempSync(join(tmpdir(), "fumehood-test-")));
 const postgres = inject("postgres");
@@ -98,7 +100,8 @@ export function newDataDir() {
 }
 
 /** The behaviour suite runs twice: embedded, and as one user of a real gateway that is generous with limits. */
-async function open({ dataDir, ...options }: OpenOptions) {
+async function open({ dataDir, ...given }: OpenOptions) {
+  const options = { runtime: inject("runtime"), ...given };
   if (!inject("viaGateway")) {
     const hood = await Fumehood.open({ ...locationOf(dataDir), ...options });
     return { hood, close: () => hood.close() };
@@ -137,21 +140,25 @@ export function requires(available: boolean, what: string, skip: (note: string) 
   skip(`needs ${what}`);
 }
 
-export const test = base.extend<{ hood: Fumehood; box: Sandbox; backend: SandboxBackend }>({
-  hood: [
-    // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
-    async ({}, use) => {
-      const dataDir = makeDataDir();
-      const { hood, close } = await open({ dataDir });
-      await use(hood);
-      await close();
-      await removeInstance(dataDir);
+/** Tests that share one hood for their file, and get a sandbox each. */
+export const testWith = (options: OpenOptions) =>
+  base.extend<{ hood: Fumehood; box: Sandbox; backend: SandboxBackend }>({
+    hood: [
+      // biome-ignore lint/correctness/noEmptyPattern: vitest reads a fixture's needs from this pattern
+      async ({}, use) => {
+        const dataDir = makeDataDir();
+        const { hood, close } = await open({ ...options, dataDir });
+        await use(Object.assign(hood, { dataDir }));
+        await close();
+        await removeInstance(dataDir);
+      },
+      { scope: "file" },
+    ],
+    box: async ({ hood }, use) => {
+      await using box = await hood.sandbox();
+      await use(box);
     },
-    { scope: "file" },
-  ],
-  box: async ({ hood }, use) => {
-    await using box = await hood.sandbox();
-    await use(box);
-  },
-  backend: ({ box }, use) => use(new SandboxBackend(box)),
-});
+    backend: ({ box }, use) => use(new SandboxBackend(box)),
+  });
+
+export const test = testWith({});

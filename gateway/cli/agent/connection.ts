@@ -1,5 +1,5 @@
 import { Client, type ClientConfig, ThreadsClient } from "@langchain/langgraph-sdk/client";
-import { Fumehood } from "../../client/fumehood.js";
+import { Fumehood, type SandboxOptions } from "../../client/fumehood.js";
 import { commandLineDefaults } from "../../config.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { serializedError } from "../../protocol/schemas.js";
@@ -12,18 +12,19 @@ export type AgentFlags = ClientFlags & Pick<Flags, "config" | "dataDir" | "agent
 export interface AgentConnection extends AsyncDisposable {
   client: Client;
   hood: Fumehood;
-  /** Throws if a run could not use it. */
-  checkModel(name?: string): Promise<unknown>;
+  /** Throws if a run could not use the model. Returns what the agent fixes about its sandboxes. */
+  checkAgent(model?: string): Promise<{ sandbox: SandboxOptions }>;
 }
 
 /** The client has no public way to make a request of one's own. */
-class ModelCheck extends ThreadsClient {
-  readonly check = (name?: string): Promise<unknown> => this.fetch("/model", { params: { name }, signal: undefined });
+class AgentCheck extends ThreadsClient {
+  readonly check: AgentConnection["checkAgent"] = (model) =>
+    this.fetch("/agent", { params: { model }, signal: undefined });
 }
 
 function connection(config: ClientConfig, hood: Fumehood): AgentConnection {
-  const checkModel = new ModelCheck(config).check;
-  return { client: new Client(config), hood, checkModel, [Symbol.asyncDispose]: () => hood.close() };
+  const checkAgent = new AgentCheck(config).check;
+  return { client: new Client(config), hood, checkAgent, [Symbol.asyncDispose]: () => hood.close() };
 }
 
 export async function withAgent<T>(flags: AgentFlags, work: (connection: AgentConnection) => Promise<T>): Promise<T> {

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
-import type { Sandbox } from "../../client/index.js";
+import type { Sandbox, SandboxOptions } from "../../client/index.js";
+import { FumehoodError } from "../../protocol/errors.js";
 import { threadSandboxName } from "../../protocol/paths.js";
 import { type AgentFlags, withAgent } from "../agent/connection.js";
 import { Conversation } from "../agent/conversation.js";
@@ -7,20 +8,21 @@ import { Prompts } from "../agent/prompts.js";
 import { interruptible } from "../interrupts.js";
 import { FAILED, printable, printableLines, say } from "../output.js";
 import { printJson, printTable } from "../tables.js";
+import { type SpecFlags, specOf } from "./sandboxes.js";
 import { type CopyFlags, copy } from "./transfer.js";
 
-type TalkFlags = AgentFlags & CopyFlags & { dir: string; thread?: string; model?: string; apply?: boolean };
+type TalkFlags = AgentFlags & CopyFlags & SpecFlags & { dir: string; thread?: string; model?: string; apply?: boolean };
 
 export function agent(words: string[], flags: TalkFlags): Promise<number> {
   const { thread = randomBytes(4).toString("hex"), model } = flags;
-  return withAgent(flags, ({ client, hood, checkModel }) =>
+  return withAgent(flags, ({ client, hood, checkAgent }) =>
     interruptible(async (signal) => {
       // Before anything is made or copied.
-      await checkModel(model);
+      const options = sandboxOptions(flags, (await checkAgent(model)).sandbox);
       await client.threads.create({ threadId: thread, ifExists: "do_nothing" });
       using prompts = new Prompts(signal);
       const conversation = new Conversation(client, thread, prompts, { model, signal });
-      const box = await hood.sandbox(threadSandboxName(thread));
+      const box = await hood.sandbox(threadSandboxName(thread), options);
       say(`thread ${thread}`);
 
       let isAnswered = await conversation.catchUp();
@@ -40,6 +42,15 @@ export function agent(words: string[], flags: TalkFlags): Promise<number> {
       return FAILED;
     }),
   );
+}
+
+/** The agent would put its own back on its first call, so a flag must not seem to change one. */
+function sandboxOptions(flags: SpecFlags, fixed: SandboxOptions): SandboxOptions {
+  const clash = (flags.allow && fixed.network && "network") ?? (flags.image && fixed.image && "image");
+  if (!clash) return { ...specOf(flags), ...fixed };
+  throw new FumehoodError("invalid_input", `The agent's settings fix its sandboxes' ${clash}.`, {
+    hint: "Leave out the flag, or change the setting.",
+  });
 }
 
 async function offerChanges(box: Sandbox, prompts: Prompts, flags: TalkFlags): Promise<number> {

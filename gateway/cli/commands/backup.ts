@@ -1,5 +1,7 @@
 import { once } from "node:events";
 import { createReadStream, createWriteStream, renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { KEY_FILE } from "../../egress/master-key.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { fileError } from "../../protocol/file-errors.js";
 import { backup as save } from "../../server/backup/backup.js";
@@ -38,10 +40,12 @@ export async function backup(file: string, flags: BackupFlags): Promise<number> 
     ? process.stdout
     : await opened(createWriteStream(partial, { mode: 0o600, flush: true }), file);
   return withProgress(async (progress) => {
-    const { saved, lost } = await save(config, output, progress);
+    const { saved, lost, hasSecrets } = await save(config, output, progress);
     if (!isPiped) renameSync(partial, file);
     for (const { tenant, name, id } of lost)
       say(`the files of ${tenant}'s ${name ?? id} were already gone from the engine`);
+    const key = config.secretsKey ? "FUMEHOOD_SECRETS_KEY" : join(config.dataDir, KEY_FILE);
+    if (hasSecrets) say(`the secrets are saved encrypted; to use them after a restore, keep a copy of ${key}`);
     if (flags.json) printJson({ sandboxes: saved, lost: lost.map(({ id }) => id) });
     else say(`saved the database and ${saved} sandboxes`);
   }).finally(() => isPiped || rmSync(partial, { force: true }));

@@ -3,7 +3,7 @@ import { loadConfig } from "../../config.js";
 import { DockerClient } from "../../engine/docker/client.js";
 import { ensureDefaultImage } from "../../engine/docker/image.js";
 import { FumehoodError } from "../../protocol/errors.js";
-import { connect, gatewayUrl, openTemporaryHood, wantsGateway } from "../hoods.js";
+import { connect, connectOrOpen, gatewayUrl, wantsGateway } from "../hoods.js";
 import { printable } from "../output.js";
 
 /** The user, the capabilities that could ever be gained, and whether the root is read-only. */
@@ -55,7 +55,7 @@ export async function doctor(): Promise<number> {
       () => ensureDefaultImage(client, config.buildNetwork, config.onProgress),
       (tag) => tag,
     );
-    await checkSandbox(openTemporaryHood);
+    await checkSandbox(connectOrOpen);
     return 0;
   } catch (error) {
     const { reason, hint } = FumehoodError.from(error);
@@ -83,9 +83,12 @@ async function trySandbox(open: () => Promise<Fumehood>): Promise<string> {
   const box = await hood.sandbox();
   await box.files.write("probe.sh", CONFINEMENT.command);
   const confinement = await box.exec("bash probe.sh");
-  const tools = await box.exec("python --version && pytest --version && ruff --version && git --version", {
-    mergeOutput: true,
-  });
+  const { image } = await box.info();
+  // Only the default image is known to have them.
+  const versions = image.startsWith("fumehood-sandbox:")
+    ? "python --version && pytest --version && ruff --version && git --version"
+    : "echo its own image";
+  const tools = await box.exec(versions, { mergeOutput: true });
   if (!CONFINEMENT.expected.test(confinement.stdout) || tools.exitCode !== 0) {
     const seen = [confinement.stdout, confinement.stderr, confinement.notice, tools.stdout].join(" ");
     throw new FumehoodError("engine_failed", `The sandbox is not as it should be: ${printable(seen)}`, {

@@ -5,10 +5,13 @@ import { interruptible } from "../interrupts.js";
 import { say } from "../output.js";
 import { printJson, printTable, time } from "../tables.js";
 
-export type SpecFlags = Partial<Limits> & Pick<SandboxOptions, "env" | "image">;
+export type SpecFlags = Partial<Limits> &
+  Pick<SandboxOptions, "env" | "image" | "workdir" | "runtime"> & { allow?: string[] };
 
-export function specOf({ env, image, memoryMb, diskMb, cpus, processes }: SpecFlags): SandboxOptions {
-  return { env, image, limits: { memoryMb, diskMb, cpus, processes } };
+export function specOf(flags: SpecFlags): SandboxOptions {
+  const { env, image, workdir, runtime, allow, memoryMb, diskMb, cpus, processes } = flags;
+  const limits = { memoryMb, diskMb, cpus, processes };
+  return { env, image, workdir, runtime, network: allow && { allow }, limits, onProgress: (line) => say(line.trim()) };
 }
 
 export async function list(flags: ClientFlags): Promise<void> {
@@ -26,6 +29,16 @@ export async function create(name: string, flags: ClientFlags & SpecFlags): Prom
   const box = await hood.sandbox(name, specOf(flags));
   if (flags.json) printJson(await box.info());
   else console.log(box.id);
+}
+
+export async function network(name: string, flags: ClientFlags & { allow?: string[]; none?: boolean }): Promise<void> {
+  await using hood = await connect(flags);
+  const box = await existing(hood, name);
+  if (flags.allow ?? flags.none) await box.setNetwork({ allow: flags.allow ?? [] });
+  const { network } = await box.info();
+  if (flags.json) printJson(network);
+  else if (network.allow.length > 0) console.log(network.allow.join("\n"));
+  else say(`${name} may reach no host`);
 }
 
 /** One mistyped name destroys nothing. */

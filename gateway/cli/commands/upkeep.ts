@@ -52,6 +52,9 @@ export async function audit(sandbox: string | undefined, flags: ClientFlags & { 
     SANDBOX: ({ sandboxName, sandboxId }) => sandboxName ?? sandboxId,
     OPERATION: ({ operation }) => operation,
     OUTCOME: (entry) => outcome(entry.outcome, entry.exitCode),
-    WHAT: ({ detail }) => detail.command ?? detail.path ?? JSON.stringify(detail).replace(/^{}$/, ""),
+    WHAT: ({ detail }) =>
+      detail.command ??
+      (detail.host ? `${detail.host}:${detail.port}${detail.path ?? ""}` : detail.path) ??
+      JSON.stringify(detail).replace(/^{}$/, ""),
   });
 }

@@ -1,6 +1,6 @@
 import type Docker from "dockerode";
 import { MIB } from "../../protocol/bounds.js";
-import { TMP } from "../../protocol/paths.js";
+import { SKILLS, TMP } from "../../protocol/paths.js";
 import type { ContainerSpec } from "../engine.js";
 
 export const INSTANCE_LABEL = "fumehood.instance";
@@ -10,6 +10,7 @@ const CPU_PERIOD = 100_000;
 /** Everything that confines a box is here. */
 export function containerConfig(spec: ContainerSpec, instanceId: string): Docker.ContainerCreateOptions {
   const { memoryMb, cpus, processes } = spec.limits;
+  const isGvisor = /runsc|gvisor/i.test(spec.runtime ?? "");
   const labels = { [INSTANCE_LABEL]: instanceId, [SANDBOX_LABEL]: spec.sandboxId };
   // These live in memory, inodes too. Were they allowed to fill it, the kernel would kill the executor.
   const inMemory = (share: number, access = "rw"): string =>
@@ -44,9 +45,17 @@ export function containerConfig(spec: ContainerSpec, instanceId: string): Docker
       // Unlike NanoCpus, a quota may exceed the host's cores.
       CpuPeriod: CPU_PERIOD,
       CpuQuota: Math.round(cpus * CPU_PERIOD),
-      PidsLimit: processes,
-      Ulimits: [{ Name: "core", Soft: 0, Hard: 0 }],
-      Tmpfs: { [TMP]: inMemory(1 / 4, spec.readOnly.includes(TMP) ? "ro" : "rw"), "/dev/shm": inMemory(1 / 16) },
+      // gVisor takes several of the host's threads for each process, and dies without them. It counts them itself.
+      PidsLimit: isGvisor ? 8 * processes + 128 : processes,
+      Ulimits: [
+        { Name: "core", Soft: 0, Hard: 0 },
+        ...(isGvisor ? [{ Name: "nproc", Soft: processes, Hard: processes }] : []),
+      ],
+      Tmpfs: {
+        [TMP]: inMemory(1 / 4, spec.readOnly.includes(TMP) ? "ro" : "rw"),
+        "/dev/shm": inMemory(1 / 16),
+        [SKILLS]: inMemory(1 / 16),
+      },
       Mounts: spec.volumes.map(({ id, path }) => ({
         Type: "volume",
         Source: id,

@@ -3,27 +3,50 @@ import { type Duplex, Readable } from "node:stream";
 import type Docker from "dockerode";
 import { type Body, RecordReader } from "../../protocol/bytes.js";
 import { FumehoodError } from "../../protocol/errors.js";
+import { WORKSPACE } from "../../protocol/paths.js";
 import type { AttachHandlers, ContainerSpec, Engine, ListedContainer } from "../engine.js";
 import { type DockerClient, ifMissing, statusOf } from "./client.js";
 import { containerConfig, INSTANCE_LABEL, SANDBOX_LABEL } from "./container-config.js";
-import { runTar, tarConfig } from "./tar-container.js";
+import { ForeignImages, type ImageSettings } from "./foreign-images.js";
+import { helperConfig, runHelper, SCRIPTS, type Volumes } from "./helper-container.js";
+import type { Progress } from "./image-api.js";
 
 /** A frozen client that is still attached blocks a removal for good, though the container's processes are killed. */
 const REMOVE_DEADLINE_MS = 10_000;
 const MEASURE_DEADLINE_MS = 10 * 60_000;
+/** For copying an image's folder into a volume, and for going through it. */
+const FILL_DEADLINE_MS = 10 * 60_000;
 const STDERR = 2;
 
 export class DockerEngine implements Engine {
   private localRoot?: Promise<string | undefined>;
   private measuring?: Promise<Map<string, number>>;
+  private readonly foreign: ForeignImages;
 
   constructor(
     private readonly client: DockerClient,
     private readonly instanceId: string,
-  ) {}
+    private readonly images: ImageSettings,
+  ) {
+    this.foreign = new ForeignImages(client, images, (spec, script) => this.runAsRoot(spec, script));
+  }
 
-  create(spec: ContainerSpec): Promise<string> {
-    return this.createWith(spec, containerConfig(spec, this.instanceId));
+  async obtainImage(name: string, onProgress: Progress): Promise<string> {
+    return name === this.images.defaultImage ? name : (await this.foreign.obtain(name, onProgress)).Id;
+  }
+
+  async create(spec: ContainerSpec): Promise<string> {
+    const config = containerConfig(spec, this.instanceId);
+    const isForeign = spec.image !== this.images.defaultImage;
+    const id = await this.createWith(spec, isForeign ? await this.foreign.adapt(config) : config);
+    // The engine has now filled new volumes from the image, with the image's owners.
+    if (spec.newVolumes && (isForeign || spec.volumes[0]?.path !== WORKSPACE)) {
+      await this.runAsRoot(spec, SCRIPTS.own).catch(async (error) => {
+        await this.remove(id);
+        throw error;
+      });
+    }
+    return id;
   }
 
   async attach(id: string, { onStdout, onStderr, onEnd }: AttachHandlers): Promise<Duplex> {
@@ -119,12 +142,12 @@ export class DockerEngine implements Engine {
   }
 
   async *exportVolumes(spec: ContainerSpec): AsyncGenerator<Buffer> {
-    yield* runTar(this, await this.createWith(spec, tarConfig(spec, this.instanceId, "create")));
+    yield* runHelper(this, await this.createWith(spec, helperConfig(spec, this.instanceId, SCRIPTS.pack)));
   }
 
   async importVolumes(spec: ContainerSpec, archive: Body): Promise<void> {
-    const id = await this.createWith(spec, tarConfig(spec, this.instanceId, "extract"));
-    await Readable.from(runTar(this, id, archive)).toArray();
+    const id = await this.createWith(spec, helperConfig(spec, this.instanceId, SCRIPTS.unpack));
+    await Readable.from(runHelper(this, id, archive)).toArray();
   }
 
   async freeBytes(): Promise<number | undefined> {
@@ -141,18 +164,35 @@ export class DockerEngine implements Engine {
     return disk && disk.bavail * disk.bsize;
   }
 
-  private async createWith(spec: ContainerSpec, config: Docker.ContainerCreateOptions): Promise<string> {
-    const { id } = await this.client.call("create a container", (abortSignal) =>
+  /** On the default image and the engine's own runtime, so that nothing of another image runs with privileges. */
+  private async runAsRoot(
+    { sandboxId, volumes }: Pick<ContainerSpec, "sandboxId" | "volumes">,
+    script: string,
+  ): Promise<void> {
+    const mounted = volumes.map(({ id }, index) => ({ id, path: `/mnt/${index}` }));
+    const spec = { sandboxId, image: this.images.defaultImage, volumes: mounted, newVolumes: true };
+    const id = await this.createWith(spec, helperConfig(spec, this.instanceId, script));
+    const ran = Readable.from(runHelper(this, id)).toArray();
+    await this.client.call("prepare a volume", () => ran, FILL_DEADLINE_MS);
+  }
+
+  private async createWith(spec: Volumes, config: Docker.ContainerCreateOptions): Promise<string> {
+    const request = (abortSignal: AbortSignal): Promise<Docker.Container> =>
       this.client.api
         // `_query` keeps dockerode from repeating the whole body in the URL.
         .createContainer({ _query: {}, _body: config, abortSignal } as object)
         .catch((error) => {
+          if (/is not (a )?directory|over existing file/.test(error.message)) {
+            const reason = `The image has a file where one of ${spec.volumes.map(({ path }) => path).join(" and ")} goes.`;
+            throw new FumehoodError("image_unusable", reason, { hint: "Choose another workdir or image." });
+          }
           if (statusOf(error) !== 404) throw error;
-          throw new FumehoodError("image_unavailable", `The engine has no image '${spec.image}'.`, {
-            hint: "Build or pull it first. Opening Fumehood again rebuilds the default image.",
+          throw new FumehoodError("image_unavailable", `The engine has no image '${config.Image}'.`, {
+            hint: "Opening Fumehood again rebuilds the default image.",
           });
-        }),
-    );
+        });
+    const isSeeded = spec.newVolumes && config.Image !== this.images.defaultImage;
+    const { id } = await this.client.call("create a container", request, isSeeded ? FILL_DEADLINE_MS : undefined);
     // Checked only now, when the container keeps the volumes from being pruned.
     if (!spec.newVolumes) {
       await this.checkVolumes(spec).catch(async (error) => {
@@ -163,7 +203,7 @@ export class DockerEngine implements Engine {
     return id;
   }
 
-  private async checkVolumes({ volumes, sandboxId }: ContainerSpec): Promise<void> {
+  private async checkVolumes({ volumes, sandboxId }: Volumes): Promise<void> {
     for (const { id, path } of volumes) {
       const volume = await this.client.call("inspect a volume", (abortSignal) =>
         this.client.api.getVolume(id).inspect({ abortSignal }),

@@ -1,6 +1,8 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import type Docker from "dockerode";
+import { MIB } from "../../protocol/bounds.js";
 import { FumehoodError, sentence } from "../../protocol/errors.js";
 import { type DockerClient, ifMissing } from "./client.js";
 
@@ -12,17 +14,29 @@ export interface BuildFile {
   mode?: number;
 }
 
-const DEADLINE_MS = 30 * 60_000;
-const LOG_LINES_IN_ERROR = 15;
-
-export async function hasImage(client: DockerClient, name: string): Promise<boolean> {
-  return (
-    (await client.call("inspect an image", () => client.api.getImage(name).inspect().catch(ifMissing))) !== undefined
-  );
+interface Event {
+  stream?: string;
+  status?: string;
+  error?: string;
+  /** Of a layer. */
+  id?: string;
+  progressDetail?: { current?: number };
 }
 
-export function pull(client: DockerClient, name: string, report: Progress): Promise<void> {
-  return follow(client, `pull ${name}`, (abortSignal) => client.api.pull(name, { abortSignal }), report);
+const DEADLINE_MS = 60 * 60_000;
+const PROGRESS_EVERY_MS = 3000;
+const LOG_LINES_IN_ERROR = 15;
+
+export function inspectImage(client: DockerClient, name: string): Promise<Docker.ImageInspectInfo | undefined> {
+  return client.call("inspect an image", () => client.api.getImage(name).inspect().catch(ifMissing));
+}
+
+export async function hasImage(client: DockerClient, name: string): Promise<boolean> {
+  return (await inspectImage(client, name)) !== undefined;
+}
+
+export function pull(client: DockerClient, name: string, report: Progress, authconfig?: object): Promise<void> {
+  return follow(client, `pull ${name}`, (abortSignal) => client.api.pull(name, { abortSignal, authconfig }), report);
 }
 
 export function importImage(client: DockerClient, name: string, rootfs: NodeJS.ReadableStream): Promise<void> {
@@ -74,8 +88,15 @@ function follow(
 ): Promise<void> {
   const request = async (signal: AbortSignal): Promise<void> => {
     const log: string[] = [];
+    const downloaded = new Map<unknown, number>();
+    let reportedAt = Date.now();
     for await (const line of createInterface({ input: await start(signal) })) {
-      const event: { stream?: string; status?: string; error?: string } = line.trim() ? JSON.parse(line) : {};
+      const event: Event = line.trim() ? JSON.parse(line) : {};
+      if (event.status === "Downloading") downloaded.set(event.id, event.progressDetail?.current ?? 0);
+      if (downloaded.size > 0 && Date.now() - reportedAt > PROGRESS_EVERY_MS) {
+        reportedAt = Date.now();
+        report(`  ${Math.round([...downloaded.values()].reduce((sum, bytes) => sum + bytes) / MIB)} MB downloaded`);
+      }
       if (event.error) {
         const details = log.slice(-LOG_LINES_IN_ERROR).join("\n");
         throw new FumehoodError("image_unavailable", `Could not ${doing}: ${sentence(event.error)}\n${details}\n`, {

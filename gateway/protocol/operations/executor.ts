@@ -28,6 +28,11 @@ export const executorOperations = {
     input: spawn.extend(processId.shape),
     output: nothing,
   },
+  "network.trust": {
+    summary: "Have programs trust these CAs, beside the image's own.",
+    input: z.strictObject({ certificates: z.array(z.string()) }),
+    output: nothing,
+  },
   ping: { summary: "Keep the executor alive.", input: z.strictObject({ acknowledge }), output: nothing },
   status: {
     summary: "Say what stopping the container would cost.",
@@ -43,6 +48,7 @@ export const executorOperations = {
 /** What the gateway tells an executor when it starts it. */
 export interface ExecutorSettings {
   sandboxId: string;
+  workdir: string;
   limits: s.Limits;
   minFreeDiskMb: number;
   /** The executor exits after this long without a word from a gateway. It waits as long for a caller to come back. */

@@ -1,6 +1,5 @@
 import { z } from "zod";
 import { BOUNDS } from "../bounds.js";
-import { WRITABLE_FOLDERS } from "../paths.js";
 import * as s from "../schemas.js";
 import { nothing, type Operation } from "./operation.js";
 
@@ -9,7 +8,7 @@ const manifest = s.list(s.treeEntry, BOUNDS.treeEntries);
 
 export const sandboxOperations = {
   "sandbox.open": {
-    summary: "Get the sandbox of this name, or create one.",
+    summary: "Get the sandbox of this name, or create one. An image that is missing is pulled first.",
     input: s.sandboxOptions.extend({ name: s.label.optional() }),
     output: s.sandboxInfo,
     changes: true,
@@ -33,10 +32,17 @@ export const sandboxOperations = {
   },
   "sandbox.setReadOnly": {
     summary: "Choose the folders that nothing in the sandbox may change. A change stops its container at once.",
-    input: z.strictObject({ folders: z.array(z.enum(WRITABLE_FOLDERS)).max(WRITABLE_FOLDERS.length) }),
+    input: z.strictObject({ folders: s.list(s.path, 3) }),
     output: nothing,
     changes: true,
     path: "/read-only",
+  },
+  "sandbox.setNetwork": {
+    summary: "Replace the hosts that the sandbox may reach. Connections to any others end at once.",
+    input: s.network,
+    output: nothing,
+    changes: true,
+    path: "/network",
   },
   "sandbox.destroy": {
     summary: "Remove the sandbox's container and files.",

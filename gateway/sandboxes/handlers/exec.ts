@@ -23,11 +23,11 @@ export async function exec(input: Parsed<"exec">, call: SandboxCall): Promise<Ex
   try {
     const result = await call.record((attempt) =>
       sandbox.use(signal, async (container) => {
+        const env = { ...(await sandbox.network.variablesFor(container)), ...sandbox.row.spec.env, ...input.env };
         const isFirst = await attempt.begin();
         ranIn = container;
-        const env = { ...sandbox.row.spec.env, ...input.env };
         const result = await followJob(container, { ...input, env, timeoutMs }, call, isFirst);
-        return withNotice(result, await sandbox.takeNotice());
+        return withNotice(withNotice(result, sandbox.network.takeNotice()), await sandbox.takeNotice());
       }),
     );
     // Only now is the result in the journal.

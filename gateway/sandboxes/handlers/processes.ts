@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import { FumehoodError, isDisconnect } from "../../protocol/errors.js";
 import type { processOperations } from "../../protocol/operations/commands.js";
 import type { OperationName, Output, Parsed } from "../../protocol/operations.js";
+import { withNotice } from "../../protocol/results.js";
 import type { ExecResult, ProcessInfo } from "../../protocol/schemas.js";
 import { PROCESS_LOST, recordEnding } from "../unclaimed.js";
 import { cutOffEarlier, passToBox } from "./box.js";
@@ -20,10 +21,11 @@ function spawn(input: Parsed<"process.spawn">, call: SandboxCall): Promise<Proce
   return call.record(
     (attempt) =>
       sandbox.use(signal, async (container) => {
+        const env = { ...(await sandbox.network.variablesFor(container)), ...sandbox.row.spec.env, ...input.env };
         if (!(await attempt.begin())) return find(id, call).catch(() => Promise.reject(cutOffEarlier()));
         await processes.add(sandbox.row.id, id, input.command, input.terminal !== undefined);
         try {
-          await container.call("job.spawn", { ...input, id, env: { ...sandbox.row.spec.env, ...input.env } });
+          await container.call("job.spawn", { ...input, id, env });
         } catch (error) {
           const mayHaveStarted = isDisconnect(error) || FumehoodError.isInstance(error, "sandbox_lost");
           if (!mayHaveStarted) await processes.delete(sandbox.row.id, id);
@@ -61,7 +63,7 @@ async function wait(id: string, call: SandboxCall): Promise<ExecResult> {
     });
     await sandbox.settled();
   }
-  return (await services.processes.result(sandbox.row.id, id)) as ExecResult;
+  return withNotice((await services.processes.result(sandbox.row.id, id)) as ExecResult, sandbox.network.takeNotice());
 }
 
 const passed =

@@ -1,5 +1,6 @@
+import { FumehoodError } from "../../protocol/errors.js";
 import type { sandboxOperations } from "../../protocol/operations/sandboxes.js";
-import { WRITABLE_FOLDERS } from "../../protocol/paths.js";
+import { WORKSPACE, writableFolders } from "../../protocol/paths.js";
 import type { SandboxInfo } from "../../protocol/schemas.js";
 import type { SandboxRow } from "../../storage/sandbox-table.js";
 import { sandboxNotFound } from "../leases.js";
@@ -12,8 +13,21 @@ function infoOf(row: SandboxRow, registry: Registry): SandboxInfo {
   const { id, name, containerId, createdAt } = row;
   const { image, limits } = resolveSpec(row.spec, registry.services.settings);
   const lastUsedAt = registry.lastUsedAt(row);
-  const { readOnly = [] } = row.spec;
-  return { id, name, containerId, image, limits, readOnly, prepared: row.prepared === 1, createdAt, lastUsedAt };
+  const { readOnly = [], workdir = WORKSPACE, allow = [] } = row.spec;
+  const prepared = row.prepared === 1;
+  return {
+    id,
+    name,
+    containerId,
+    image,
+    workdir,
+    network: { allow },
+    limits,
+    readOnly,
+    prepared,
+    createdAt,
+    lastUsedAt,
+  };
 }
 
 /** From the database, since another process may be the one that is using it. */
@@ -24,15 +38,32 @@ async function describe(sandbox: LiveSandbox, registry: Registry): Promise<Sandb
 }
 
 export const sandboxHandlers: Handlers<keyof typeof sandboxOperations> = {
-  "sandbox.open": async (input, { registry, principal }) => describe(await registry.open(principal, input), registry),
+  async "sandbox.open"(input, { registry, principal, sink }) {
+    const tell = (line: string): void => void Promise.resolve(sink?.(Buffer.from(`${line}\n`), false)).catch(() => {});
+    return describe(
+      await registry.open(principal, input, sink ? tell : registry.services.settings.onProgress),
+      registry,
+    );
+  },
   "sandbox.list": async (_, { registry, principal: { tenant, owner } }) => {
     const rows = await registry.services.table.list({ tenant, owner });
     return { sandboxes: rows.map((row) => infoOf(row, registry)) };
   },
   "sandbox.info": (_, { sandbox, registry }) => describe(sandbox, registry),
   "sandbox.markPrepared": (_, { sandbox }) => sandbox.change({ prepared: 1 }).then(() => ({})),
-  "sandbox.setReadOnly": ({ folders }, { sandbox }) =>
-    sandbox.setReadOnly(WRITABLE_FOLDERS.filter((folder) => folders.includes(folder))).then(() => ({})),
+  async "sandbox.setReadOnly"({ folders }, { sandbox }) {
+    const writable = writableFolders(sandbox.row.spec.workdir);
+    if (folders.some((folder) => !writable.includes(folder))) {
+      throw new FumehoodError("invalid_input", `Only ${writable.join(", ")} can be made read-only in this sandbox.`);
+    }
+    await sandbox.setReadOnly(writable.filter((folder) => folders.includes(folder)));
+    return {};
+  },
+  async "sandbox.setNetwork"({ allow }, { sandbox, registry }) {
+    registry.services.allowLists.refuseUnpermitted(allow);
+    await sandbox.changeSpec((spec) => ({ ...spec, allow }));
+    return {};
+  },
   "sandbox.destroy": (_, { sandbox, record }) =>
     record(async (attempt) => {
       await attempt.begin();

@@ -7,6 +7,7 @@ import { DockerEngine } from "../../engine/docker/docker-engine.js";
 import { prepareEngine } from "../../host.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
+import { SecretTable } from "../../storage/secret-table.js";
 import { type Member, writeArchive } from "./archive.js";
 import { openExisting, saveTo, withFile } from "./database.js";
 import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
@@ -19,7 +20,7 @@ export async function backup(
   config: Config,
   output: Writable,
   { signal, onSandbox }: Progress,
-): Promise<{ saved: number; lost: SandboxRow[] }> {
+): Promise<{ saved: number; lost: SandboxRow[]; hasSecrets: boolean }> {
   const { database, instanceId } = await openExisting(config);
   const copy = join(config.dataDir, `backup-${randomUUID()}.db`);
   const lost: SandboxRow[] = [];
@@ -27,7 +28,7 @@ export async function backup(
 
   async function* members(): AsyncGenerator<Member> {
     const { client, image } = await prepareEngine(config);
-    const engine = new DockerEngine(client, instanceId);
+    const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
     await saveTo(copy, config);
     const rows = await withFile(copy, (saved) => new SandboxTable(saved).list({}));
     yield { name: DATABASE, content: createReadStream(copy) };
@@ -55,7 +56,7 @@ export async function backup(
 
   try {
     await writeArchive(members(), output, signal);
-    return { saved, lost };
+    return { saved, lost, hasSecrets: !(await new SecretTable(database).isEmpty()) };
   } finally {
     await database.close();
     rmSync(copy, { force: true });

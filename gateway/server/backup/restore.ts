@@ -50,7 +50,7 @@ async function restoreSandboxes(
   const { client, image } = await prepareEngine(config);
   // A new instance with new volumes, so that it can share an engine with the one that it was copied from.
   const instanceId = randomUUID();
-  const engine = new DockerEngine(client, instanceId);
+  const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
   const rows = await withFile(staged, (database) => becomeInstance(database, instanceId));
   const awaited = new Map(rows.filter((row) => row.volumesExist).map((row) => [memberOf(row), row]));
   const made: SandboxRow[] = [];

@@ -11,7 +11,7 @@ export interface Progress {
   onSandbox(done: number, total: number): void;
 }
 
-/** On the gateway's own image and runtime, which the engine is sure to have. */
+/** On the default image and the gateway's own runtime, which the engine is sure to have. */
 export function volumeSpec(row: SandboxRow, config: Config, image: string): ContainerSpec {
   return containerSpec({ ...row, spec: { limits: config.limits, env: {} } }, { ...config, image });
 }

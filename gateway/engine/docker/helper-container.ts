@@ -3,30 +3,37 @@ import { pipeline } from "node:stream/promises";
 import type Docker from "dockerode";
 import type { Body } from "../../protocol/bytes.js";
 import { FumehoodError } from "../../protocol/errors.js";
+import { TOOLS } from "../../protocol/paths.js";
 import type { AttachHandlers, ContainerSpec, Engine } from "../engine.js";
 import { containerConfig } from "./container-config.js";
 
 const LIMITS = { memoryMb: 1024, cpus: 2, processes: 64, diskMb: 0 };
 const STDERR_CHARS = 2000;
-const SUCCESS = "tar succeeded\n";
-/** tar exits with 1 if a file changed while it was read. The archive is whole all the same. */
-const SCRIPTS = {
-  create: 'tar --create --sparse --format=posix --numeric-owner --directory=/ "$@" || test $? = 1',
-  extract: "tar --extract --numeric-owner --directory=/",
+const SUCCESS = "it succeeded\n";
+
+/** Each is given the volumes' paths, relative to the root. */
+export const SCRIPTS = {
+  // tar exits with 1 if a file changed while it was read, and the archive is whole all the same. The engine's archive
+  // API would end it early, and report nothing.
+  pack: 'tar --create --sparse --format=posix --numeric-owner "$@" || test $? = 1',
+  unpack: "tar --extract --numeric-owner",
+  own: 'chown --recursive --no-dereference 1000:1000 "$@" && chmod u+rwx "$@"',
+  // Another process may be at it too, or have died half way.
+  tools: `flock "$1" sh -c 'test -e $0/complete || { cp -a ${TOOLS}/. $0 && sync -f $0 && touch $0/complete; }' "$1"`,
 };
 
-/**
- * A container that runs GNU tar on a sandbox's volumes. The engine's archive API would not do: when a file shrinks as
- * it is read, that ends the archive early and reports nothing.
- */
-export function tarConfig(
-  spec: ContainerSpec,
+export type Volumes = Pick<ContainerSpec, "sandboxId" | "volumes" | "newVolumes">;
+
+/** A container that runs one of the scripts on some volumes, as root. */
+export function helperConfig(
+  spec: Volumes & Pick<ContainerSpec, "image" | "runtime">,
   instanceId: string,
-  mode: keyof typeof SCRIPTS,
+  script: string,
 ): Docker.ContainerCreateOptions {
-  const script = `{ ${SCRIPTS[mode]}; } && printf '${SUCCESS}' >&2`;
-  const command = ["/bin/sh", "-c", script, "sh", ...spec.volumes.map(({ path }) => path.slice(1))];
-  const config = containerConfig({ ...spec, command, limits: LIMITS }, instanceId);
+  const paths = spec.volumes.map(({ path }) => path.slice(1));
+  const command = ["/bin/sh", "-c", `{ ${script}; } && printf '${SUCCESS}' >&2`, "sh", ...paths];
+  const config = containerConfig({ ...spec, command, limits: LIMITS, readOnly: [] }, instanceId);
+  const onlyReads = script === SCRIPTS.pack;
   return {
     ...config,
     // Without the instance's label, so that no sweep takes it for a stray. It ends by itself.
@@ -38,14 +45,14 @@ export function tarConfig(
     StdinOnce: true,
     HostConfig: {
       ...config.HostConfig,
-      CapAdd: mode === "create" ? ["DAC_OVERRIDE"] : ["DAC_OVERRIDE", "CHOWN", "FOWNER", "FSETID"],
-      Mounts: config.HostConfig?.Mounts?.map((mount) => ({ ...mount, ReadOnly: mode === "create" })),
+      CapAdd: onlyReads ? ["DAC_OVERRIDE"] : ["DAC_OVERRIDE", "CHOWN", "FOWNER", "FSETID"],
+      Mounts: config.HostConfig?.Mounts?.map((mount) => ({ ...mount, ReadOnly: onlyReads })),
     },
   };
 }
 
-/** Starts such a container, and yields its output. It throws at the end unless tar succeeded. */
-export async function* runTar(
+/** Starts such a container, and yields its output. It throws at the end unless the script succeeded. */
+export async function* runHelper(
   engine: Pick<Engine, "start" | "remove"> & { attach(id: string, handlers: AttachHandlers): Promise<Duplex> },
   id: string,
   input?: Body,
@@ -67,7 +74,7 @@ export async function* runTar(
     if (input) pipeline(input, socket).catch(() => {});
     yield* output;
     if (!said.endsWith(SUCCESS))
-      throw new FumehoodError("engine_failed", `tar failed on a sandbox's files: ${said.trim()}.`);
+      throw new FumehoodError("engine_failed", `Work on a sandbox's volumes failed: ${said.trim()}.`);
   } finally {
     socket?.destroy();
     await engine.remove(id);
