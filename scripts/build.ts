@@ -16,7 +16,7 @@ await build({
   bundle: true,
   platform: "node",
   format: "cjs",
-  target: "node20",
+  target: "node26",
   minifyWhitespace: true,
   supported: { "dynamic-import": false },
 });

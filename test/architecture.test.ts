@@ -60,7 +60,7 @@ async function packagesLoadedBy(entry) {
     register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hook)}`)});
     await import("${entry}");`).ended;
   expect(code).toBe(0);
-  return new Set(stdout.split("\n").filter((specifier) => /^(?!node:|fumehood)[@\w]/.test(specifier)));
+  return new Set(stdout.split("\n").filter((specifier) => /^(?!node:(?!sqlite)|fumehood)[@\w]/.test(specifier)));
 }
 
 test("fumehood/client loads no dockerode, SQLite or deepagents", async () => {
@@ -69,5 +69,5 @@ test("fumehood/client loads no dockerode, SQLite or deepagents", async () => {
 
 test("fumehood loads the engine and the database only on open()", async () => {
   const loaded = await packagesLoadedBy("fumehood");
-  expect(["deepagents", "dockerode", "better-sqlite3"].filter((name) => loaded.has(name))).toEqual(["deepagents"]);
+  expect(["deepagents", "dockerode", "node:sqlite"].filter((name) => loaded.has(name))).toEqual(["deepagents"]);
 });

@@ -58,7 +58,7 @@ test("a same-size edit within one second runs the new code", async ({ box }) => 
 
 test("the image keeps its bytecode", async ({ box }) => {
   const cached =
-    "import os, _pytest.main, json; print(all(os.path.exists(m.__cached__) for m in (_pytest.main, json)))";
+    "import os, _pytest.main, json; print(all(os.path.exists(m.__spec__.cached) for m in (_pytest.main, json)))";
   expect((await box.exec(`python -c '${cached}'`)).stdout).toBe("True\n");
 });
 

@@ -78,7 +78,7 @@ export const workdir = path
 export const imageName = z
   .string()
   .max(512)
-  .regex(/^(?!.*(\.\.|\/\.|\/\/))\w[\w.:@/-]*$/, "Write an image's name, like python:3.13-slim");
+  .regex(/^(?!.*(\.\.|\/\.|\/\/))\w[\w.:@/-]*$/, "Write an image's name, like python:3.15-slim");
 
 export const sandboxOptions = z.strictObject({
   image: imageName.optional(),

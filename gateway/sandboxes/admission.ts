@@ -110,10 +110,7 @@ export class Admission {
   }
 
   private newSlot(holder: string): { slot: Slot; freed: Promise<void> } {
-    let free!: () => void;
-    const freed = new Promise<void>((resolve) => {
-      free = resolve;
-    });
+    const { promise: freed, resolve: free } = Promise.withResolvers<void>();
     const chargeTo = (tenant: string): void => {
       if (holder !== NOBODY.tenant || tenant === holder) return;
       holder = tenant;

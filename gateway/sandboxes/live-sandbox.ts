@@ -1,3 +1,4 @@
+import { setImmediate as nextTurnOfEventLoop } from "node:timers/promises";
 import { FumehoodError } from "../protocol/errors.js";
 import type { Output } from "../protocol/operations.js";
 import { abortable } from "../protocol/waiting.js";
@@ -11,8 +12,6 @@ import { lostNotice, stoppedNotice } from "./notices.js";
 import { isTransient, NOBODY } from "./principal.js";
 import type { Services } from "./services.js";
 import { collectResults, recordLoss } from "./unclaimed.js";
-
-const nextTurnOfEventLoop = (): Promise<void> => new Promise(setImmediate);
 
 /** One sandbox's lifecycle in this process: its lease, and the containers that come and go under it. */
 export class LiveSandbox {

@@ -1,5 +1,5 @@
 import { constants, openSync, readSync } from "node:fs";
-import { Socket, type SocketConstructorOpts } from "node:net";
+import { Socket } from "node:net";
 
 /** One buffer serves every read, which keeps memory flat however much a command prints. */
 const buffer = Buffer.allocUnsafeSlow(64 * 1024);
@@ -15,8 +15,11 @@ export class OutputPipe {
 
   constructor(pid: number, shellDescriptor: number) {
     this.descriptor = openSync(`/proc/${pid}/fd/${shellDescriptor}`, constants.O_RDONLY | constants.O_NONBLOCK);
-    const onread = { buffer, callback: (length: number) => this.onData?.(buffer.subarray(0, length)) };
-    this.socket = new Socket({ fd: this.descriptor, writable: false, onread } as SocketConstructorOpts);
+    const callback = (length: number): boolean => {
+      this.onData?.(buffer.subarray(0, length));
+      return true;
+    };
+    this.socket = new Socket({ fd: this.descriptor, writable: false, onread: { buffer, callback } });
     this.socket.on("error", () => {}).resume();
   }
 

@@ -21,7 +21,7 @@ export class SpareShells {
     const spare = await this.spares.shift();
     if (spare?.alive) return spare;
     // One in each turn of the event loop, so that a burst of commands does not make the executor fall silent.
-    this.turn = this.turn.then(() => new Promise(setImmediate));
+    this.turn = this.turn.then(() => new Promise((next) => setImmediate(next)));
     return this.turn.then(() => Shell.start(this.env));
   }
 

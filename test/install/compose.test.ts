@@ -11,14 +11,15 @@ const BUILD = `DOCKER_HOST=${engine.url} docker build -q --network host`;
 
 /** The official image, or where no registry can be reached, Debian with this machine's Node, npm and CA. */
 async function nodeImage() {
-  const official = "node:22-trixie-slim";
+  const official = "node:26-trixie-slim";
   if ((await obtain(engine, "NODE_IMAGE", official, () => {})) === official) return official;
   const context = folderWith({
-    Dockerfile: `FROM ${await obtain(engine, "BASE_IMAGE", "debian:trixie-slim", () => {})}
+    Dockerfile: `FROM ${await obtain(engine, "BASE_IMAGE", "python:3.15-slim-trixie", () => {})}
+      RUN rm -r /usr/local/bin && apt-get update && apt-get install -y libatomic1
       COPY local /usr/local
-      ENV NODE_EXTRA_CA_CERTS=/usr/local/ca.pem npm_config_nodedir=/usr/local`,
+      ENV NODE_EXTRA_CA_CERTS=/usr/local/ca.pem`,
   });
-  const parts = "bin/node bin/npm include/node lib/node_modules/npm";
+  const parts = "bin/node bin/npm lib/node_modules/npm";
   sh(context, `mkdir local; tar -cC ${dirname(dirname(process.execPath))} ${parts} | tar -xC local`);
   sh(context, `cp ${loadConfig().buildNetwork.caFile ?? "/dev/null"} local/ca.pem`);
   return sh(context, `${BUILD} .`).trim();

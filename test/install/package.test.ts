@@ -21,7 +21,7 @@ const SOURCES = {
 
 test.for(Object.keys(SOURCES))("installed from %s, run, serve and the library work", async (source) => {
   const project = folderWith({
-    "package.json": JSON.stringify({ type: "module", allowScripts: { "better-sqlite3": true } }),
+    "package.json": JSON.stringify({ type: "module" }),
     "shop/test_a.py": "def test_a(): assert 1 + 1 == 2\n",
     "app.js": `import { Fumehood, SandboxBackend } from "fumehood";
       const hood = await Fumehood.connect({ url: process.env.FUMEHOOD_URL, token: process.env.FUMEHOOD_TOKEN });

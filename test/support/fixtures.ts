@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import Sqlite from "better-sqlite3";
+import { DatabaseSync } from "node:sqlite";
 import { test as base, inject, onTestFinished } from "vitest";
 import { serve } from "../../examples/demo/serve.js";
 import { loadConfig } from "../../gateway/config.js";
@@ -64,13 +64,11 @@ export function query(dataDir: string, sql: string) {
     return JSON.parse(psql(databaseUrl, asJson, "fumehood_gateway,fumehood_embedded").trim() || "[]");
   }
   const files = ["gateway", "run", "embedded"].map((owner) => join(dataDir, `${owner}.db`));
-  const database = new Sqlite(files.find(existsSync), { fileMustExist: true });
-  try {
-    const statement = database.prepare(sql);
-    return statement.reader ? statement.all() : [statement.run()];
-  } finally {
-    database.close();
-  }
+  using database = new DatabaseSync(files.find(existsSync), { timeout: 5000 });
+  return database
+    .prepare(sql)
+    .all()
+    .map((row) => ({ ...row }));
 }
 
 export const instanceIdOf = (dataDir: string) => query(dataDir, "SELECT id FROM instance")[0].id;
