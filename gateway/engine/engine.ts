@@ -41,6 +41,8 @@ export interface Engine {
   /** Kills the container and waits until it has gone. One that has gone already is no error. */
   remove(id: string): Promise<void>;
   list(sandboxId?: string): Promise<ListedContainer[]>;
+  /** Returns the ids of the volumes that have vanished. A `create` with `newVolumes` then makes those, and keeps the rest. */
+  clearLostVolumes(spec: ContainerSpec): Promise<string[]>;
   /** False if it is still in use, as it is while a backup reads it. */
   removeVolume(id: string): Promise<boolean>;
   /** The bytes in each of the instance's volumes, by its id. */

@@ -110,6 +110,14 @@ export class DockerEngine implements Engine {
     }));
   }
 
+  async clearLostVolumes(spec: ContainerSpec): Promise<string[]> {
+    const lost = (await this.lostVolumes(spec)).map(({ id }) => id);
+    for (const id of lost) {
+      if (!(await this.removeVolume(id))) throw new FumehoodError("engine_failed", `The volume ${id} is in use.`);
+    }
+    return lost;
+  }
+
   removeVolume(id: string): Promise<boolean> {
     return this.client.call("remove a volume", (abortSignal) =>
       this.client.api
@@ -203,15 +211,23 @@ export class DockerEngine implements Engine {
     return id;
   }
 
-  private async checkVolumes({ volumes, sandboxId }: Volumes): Promise<void> {
-    for (const { id, path } of volumes) {
-      const volume = await this.client.call("inspect a volume", (abortSignal) =>
-        this.client.api.getVolume(id).inspect({ abortSignal }),
+  private async checkVolumes(spec: Volumes): Promise<void> {
+    const [lost] = await this.lostVolumes(spec);
+    if (!lost) return;
+    const reason = `The sandbox's files in ${lost.path} are gone: its volume ${lost.id} was removed from the engine.`;
+    throw new FumehoodError("files_lost", reason);
+  }
+
+  /** The engine makes an empty volume for one that is missing, but without our label. */
+  private async lostVolumes({ volumes, sandboxId }: Volumes): Promise<Volumes["volumes"]> {
+    const lost: Volumes["volumes"] = [];
+    for (const volume of volumes) {
+      const found = await this.client.call("inspect a volume", (abortSignal) =>
+        this.client.api.getVolume(volume.id).inspect({ abortSignal }).catch(ifMissing),
       );
-      if (volume.Labels?.[SANDBOX_LABEL] === sandboxId) continue;
-      const reason = `The sandbox's files in ${path} are gone: its volume ${id} was removed from the engine.`;
-      throw new FumehoodError("files_lost", reason);
+      if (found?.Labels?.[SANDBOX_LABEL] !== sandboxId) lost.push(volume);
     }
+    return lost;
   }
 
   private container(id: string): Docker.Container {
