@@ -167,12 +167,13 @@ test("after 200 mixed and aborted calls and close(), no descriptor is left and N
 
     const second = await Fumehood.open({ dataDir: ${JSON.stringify(dataDir)} });
     const boxes = await Promise.all([1, 2, 3].map(() => second.sandbox()));
+    const pip = (await boxes[0].exec("python -c 'import pip._internal as p; print(p.__path__[0])'")).stdout.trim();
     const calls = [
       (box, signal) => box.exec("sleep 0.2; yes | head -c 100000", { signal, onOutput() {} }),
       (box, signal) => box.exec("cat", { signal, stdin: "x".repeat(3e6) }),
       (box, signal) => box.files.write("big", Buffer.alloc(5e6), { signal, idempotencyKey: String(Math.random()) }),
       (box, signal) => box.files.readStream("/.fumehood/bin/rg", { signal }).toArray(),
-      (box, signal) => box.files.grep("import", { path: "/usr/lib/python3/dist-packages/pip/_internal", signal }),
+      (box, signal) => box.files.grep("import", { path: pip, signal }),
     ];
     const inBox = async () => (await boxes[0].files.list("/proc/self/fd")).length;
     await Promise.all(calls.map((call) => call(boxes[0])));

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join, posix } from "node:path";
 import { Readable } from "node:stream";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect } from "vitest";
 import { frameHeader, frameReader, Kind } from "../gateway/protocol/frames.js";
 import { HOME, isWithin, resolvePath } from "../gateway/protocol/paths.js";
