@@ -18,6 +18,7 @@ const onPostgres = [
   AGENT,
   "test/gateway/{backup,operation,restart,postgres}.test.ts",
   "test/network/operation.test.ts",
+  "test/snapshot-store.test.ts",
   "test/behaviour/{sandbox,processes}.test.ts",
 ];
 

@@ -17,11 +17,13 @@ import { identityOf, type Principal } from "./sandboxes/principal.js";
 import { Registry } from "./sandboxes/registry.js";
 import type { Observer } from "./sandboxes/services.js";
 import type { Policy } from "./sandboxes/settings.js";
+import { SnapshotStore } from "./sandboxes/snapshots/store.js";
 import { AuditTable } from "./storage/audit-table.js";
 import { BaselineTable } from "./storage/baseline-table.js";
 import type { Database, Storage } from "./storage/database.js";
 import { JournalTable } from "./storage/journal-table.js";
 import { openStorage } from "./storage/open.js";
+import { PackFolder } from "./storage/pack-store.js";
 import { ProcessTable } from "./storage/process-table.js";
 import { SandboxTable } from "./storage/sandbox-table.js";
 import { SecretTable } from "./storage/secret-table.js";
@@ -69,6 +71,7 @@ export async function openHost(config: Config, { database, instanceId }: Storage
     egress: { outbound: new Outbound(config.egress), authority: new Authority(() => key.derive("authority")) },
     allowLists: new AllowLists(settings),
     secrets: new Secrets(new SecretTable(serving?.secretsIn ?? database), key),
+    snapshots: new SnapshotStore(database, new PackFolder(config.dataDir, instanceId), settings),
     observer: serving?.observer ?? NO_OBSERVER,
     engine: new DockerEngine(client, instanceId, { ...config, defaultImage: image }),
     database,

@@ -22,6 +22,7 @@ type Handlers = {
 // Loaded on first use: their libraries would cost every sandbox start-up time and memory.
 const globbing = (): Promise<typeof import("./files/glob.js")> => import("./files/glob.js");
 const trees = (): Promise<typeof import("./files/tree.js")> => import("./files/tree.js");
+const snapshots = (): Promise<typeof import("./snapshots/operations.js")> => import("./snapshots/operations.js");
 
 /** The executor's table. Inputs need no checks here: the gateway has parsed them. */
 export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOptions["handle"]> {
@@ -45,6 +46,9 @@ export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOp
     "tree.manifest": async (input, call) => (await trees()).sendManifest(input, call),
     "tree.contents": async (input, call) => (await trees()).sendContents(input, call),
     "tree.apply": async (input, { body }) => (await trees()).apply(input, body, disk),
+    "snapshot.scan": async (input, call) => (await snapshots()).scan(input, call),
+    "snapshot.read": async (input, call) => (await snapshots()).read(input, call),
+    "snapshot.apply": async (input, { body }) => (await snapshots()).apply(input, body, disk),
     "port.connect": async (input, call) => (await import("./ports.js")).connectPort(input, call),
     "job.start": (input, call) => followed.start(input, call),
     "job.follow": (input, call) => followed.follow(input, call),

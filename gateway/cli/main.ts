@@ -21,6 +21,7 @@ const upkeep = () => import("./commands/upkeep.js");
 const agents = () => import("./commands/agent.js");
 const memories = () => import("./commands/memory.js");
 const secrets = () => import("./commands/secrets.js");
+const snapshots = () => import("./commands/snapshots.js");
 const backups = () => import("./commands/backup.js");
 
 const program = new Command("fumehood")
@@ -56,6 +57,7 @@ const withImage = (command: Command): Command =>
   command.option("--image <name>", "any Linux image; a missing one is pulled");
 const withSpec = (command: Command): Command =>
   withImage(withAllow(withVariables(command)))
+    .option("--from <snapshot>", "start with the files and options of this snapshot, by its id")
     .option("--workdir <folder>", "a folder of the image to use instead of /workspace, with what it holds")
     .option("--runtime <name>", "one of the engine's, such as gVisor's runsc")
     .option("--memory-mb <n>", "the memory limit", positiveNumber)
@@ -140,6 +142,21 @@ for (const [name, description] of [
     .option("--overwrite", "replace files that the receiving side has changed")
     .action(lazily(transfers, name));
 }
+const snapshot = program.command("snapshot").description("Save a sandbox's files, and put them back.");
+client("create <sandbox> [label]", "Save the workspace and the home folder, and print the id.", snapshot).action(
+  lazily(snapshots, "create"),
+);
+client("ls <sandbox>", "List its snapshots.", snapshot).alias("list").action(lazily(snapshots, "list"));
+client("restore <sandbox> <snapshot>", "Put its files back, by a snapshot's id or label.", snapshot)
+  .option("--no-keep", "do not save the present first")
+  .action(lazily(snapshots, "restore"));
+client("rm <sandbox> <snapshot...>", "Remove snapshots.", snapshot).action(lazily(snapshots, "remove"));
+client("diff <sandbox> [from] [to]", "Print a patch between snapshots, or since the last push, snapshot or restore.")
+  .option("--list", "only name the files")
+  .action(lazily(snapshots, "diff"));
+client("fork <sandbox> <new>", "Make a new sandbox with this one's files and options.").action(
+  lazily(snapshots, "fork"),
+);
 client("ps <sandbox>", "List the processes that were left running.").action(lazily(processes, "list"));
 client("logs <sandbox> [process]", "Print a process's output; by default the newest one's.")
   .option("-f, --follow", "go on until it ends, and exit with its code")

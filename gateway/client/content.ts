@@ -1,6 +1,5 @@
-import { PassThrough, type Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import type { Body } from "../protocol/bytes.js";
-import type { CallOptions } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 
 /** Text is sent as UTF-8. Any readable stream will do for the third form. */
@@ -19,16 +18,4 @@ export function toBody(content: Content): Body {
   return (async function* () {
     for await (const piece of content) yield toBytes(piece);
   })();
-}
-
-/** A call's data as a stream. Destroying the stream cancels the call. */
-export function download(call: (options: CallOptions) => Promise<unknown>, signal?: AbortSignal): Readable {
-  const stream = new PassThrough({ signal });
-  const cancel = new AbortController();
-  stream.on("close", () => cancel.abort());
-  call({ signal: cancel.signal, sink: (bytes) => new Promise((written) => stream.write(bytes, written)) }).then(
-    () => stream.end(),
-    (error) => stream.destroy(error),
-  );
-  return stream;
 }

@@ -1,10 +1,11 @@
 import type { Readable } from "node:stream";
 import { BOUNDS } from "../protocol/bounds.js";
 import { coalesce } from "../protocol/bytes.js";
+import { download } from "../protocol/download.js";
 import { FumehoodError } from "../protocol/errors.js";
 import type { Dispatch, Input, Output } from "../protocol/operations.js";
 import type { FileInfo } from "../protocol/schemas.js";
-import { type Content, download, toBody, toBytes } from "./content.js";
+import { type Content, toBody, toBytes } from "./content.js";
 
 export interface CallOptions {
   signal?: AbortSignal;

@@ -1,5 +1,6 @@
 export { type ErrorCode, FumehoodError } from "../protocol/errors.js";
 export type { SecretInfo } from "../protocol/operations/secrets.js";
+export type { SnapshotInfo } from "../protocol/operations/snapshots.js";
 export type { AuditEntry, OwnedSandbox, TokenInfo } from "../protocol/operations/upkeep.js";
 export type {
   ExecResult,

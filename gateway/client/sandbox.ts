@@ -1,13 +1,14 @@
 import { StringDecoder } from "node:string_decoder";
 import type { Sink } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
-import type { Dispatch, Input } from "../protocol/operations.js";
+import type { SnapshotInfo } from "../protocol/operations/snapshots.js";
+import type { Dispatch, Input, Output } from "../protocol/operations.js";
 import type { ExecResult, Network, ProcessInfo, SandboxInfo } from "../protocol/schemas.js";
 import { type Content, toBody } from "./content.js";
-import { type ChangeOptions, Files } from "./files.js";
+import { type CallOptions, type ChangeOptions, Files } from "./files.js";
 import { type ForwardOptions, forward, type PortForward } from "./forward.js";
 import { Process, type SpawnOptions, Terminal, type TerminalOptions } from "./process.js";
-import { type Diff, type DiffOptions, diff } from "./transfer/diff.js";
+import { type Diff, type DiffOptions, diff, diffSnapshots } from "./transfer/diff.js";
 import type { TransferOptions, TransferResult } from "./transfer/plan.js";
 import { pull } from "./transfer/pull.js";
 import { push } from "./transfer/push.js";
@@ -25,17 +26,18 @@ export class Sandbox implements AsyncDisposable {
   readonly files: Files;
   /** Whether `destroy()` was called on this handle. */
   destroyed = false;
-  private readonly dispatch: Dispatch;
+  /** Calls any operation of the table on this sandbox. */
+  readonly dispatch: Dispatch;
 
   constructor(
     readonly id: string,
     readonly name: string | null,
     /** The workspace: where commands start, and what push and pull work on. */
     readonly workdir: string,
-    dispatch: Dispatch,
+    private readonly hoodDispatch: Dispatch,
     private readonly hoodClosed: AbortSignal,
   ) {
-    this.dispatch = (operation, input, options) => dispatch(operation, input, { ...options, sandbox: id });
+    this.dispatch = (operation, input, options) => hoodDispatch(operation, input, { ...options, sandbox: id });
     this.files = new Files(this.dispatch);
   }
 
@@ -83,9 +85,40 @@ export class Sandbox implements AsyncDisposable {
     return pull(this.dispatch, folder, options);
   }
 
-  /** What changed since the push: all that a pull would bring back. */
-  diff(options: DiffOptions = {}): Promise<Diff> {
-    return diff(this.dispatch, options);
+  /** Saves the workspace and the home folder. It costs the time and space of what changed. */
+  snapshot(label?: string, { signal, idempotencyKey: key }: ChangeOptions = {}): Promise<Output<"snapshot.create">> {
+    return this.dispatch("snapshot.create", { label }, { signal, key });
+  }
+
+  /** Oldest first, with those that Fumehood took by itself. */
+  async snapshots(): Promise<SnapshotInfo[]> {
+    return (await this.dispatch("snapshot.list", {})).snapshots;
+  }
+
+  /** Takes an id or a label. The present is saved first, so a restore can be undone. Processes keep running. */
+  restore(id: string, options: ChangeOptions & { keepPresent?: boolean } = {}): Promise<Output<"snapshot.restore">> {
+    const { signal, idempotencyKey: key, keepPresent } = options;
+    return this.dispatch("snapshot.restore", { id, keepPresent }, { signal, key });
+  }
+
+  async removeSnapshot(id: string): Promise<void> {
+    await this.dispatch("snapshot.remove", { id });
+  }
+
+  /** From one snapshot to another, or to the present. With neither: since the last push, snapshot or restore. */
+  diff(from?: string, to?: string, options?: CallOptions): Promise<Diff>;
+  diff(options: DiffOptions): Promise<Diff>;
+  diff(from?: string | DiffOptions, to?: string, { signal }: CallOptions = {}): Promise<Diff> {
+    if (typeof from === "object") return diff(this.dispatch, from);
+    return (from ?? to) === undefined
+      ? diff(this.dispatch, { signal })
+      : diffSnapshots(this.dispatch, { from, to }, signal);
+  }
+
+  /** A new sandbox with these files and options. With no name it lasts only until `close()`. */
+  async fork(name?: string, { signal, idempotencyKey: key }: ChangeOptions = {}): Promise<Sandbox> {
+    const { id, workdir } = await this.dispatch("sandbox.fork", { name }, { signal, key });
+    return new Sandbox(id, name ?? null, workdir, this.hoodDispatch, this.hoodClosed);
   }
 
   /** Of the workdir, /home/sandbox and /tmp. A change stops the container, with all that runs in it. */

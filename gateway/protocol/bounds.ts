@@ -24,6 +24,10 @@ export const BOUNDS = {
   /** JSON can spell a byte in six characters, so this stays under a sixth of `replyBytes`. */
   resultsChars: 5 * MIB,
   treeEntries: 500_000,
+  /** Of all the files that one patch shows. */
+  patchBytes: 32 * MIB,
+  /** That one sandbox has been asked to take. */
+  snapshots: 10_000,
   /** Of one of the agent's files outside the sandbox. */
   storedFileBytes: 16 * MIB,
   /** How much of each memory file the model is given unasked. */

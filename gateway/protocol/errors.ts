@@ -16,9 +16,12 @@ export const ERRORS = {
   disk_full: { status: 507, hint: "Remove files that are no longer needed." },
   key_reused: { status: 409, hint: "Use a new idempotency key for each different call." },
   sandbox_not_found: { status: 404, hint: "Call hood.sandbox() to make a new one." },
+  sandbox_exists: { status: 409, hint: "Choose another name." },
   sandbox_busy: { status: 409, hint: "Close it there, or let the processes share a gateway." },
   sandbox_lost: { status: 503, hint: "Check whether the call took effect before you repeat it." },
   files_lost: { status: 410, hint: "Start over with destroy() or with hood.sandbox(name, { fresh: true })." },
+  snapshot_not_found: { status: 404, hint: "List the sandbox's snapshots to see their ids." },
+  snapshot_damaged: { status: 500, hint: "Use another snapshot, and check the place where snapshots are stored." },
   process_not_found: { status: 404, hint: "List the sandbox's processes to see their ids." },
   port_closed: { status: 502, hint: "Start the server in the sandbox first." },
   host_not_allowed: {

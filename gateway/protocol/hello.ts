@@ -1,5 +1,5 @@
 /** Raised whenever a gateway could no longer work with the executors that are already running. */
-export const PROTOCOL_VERSION = 2;
+export const PROTOCOL_VERSION = 3;
 
 /** Opens each attach. The executor echoes the nonce with its own version, and ignores an older lease's epoch. */
 export interface Hello {

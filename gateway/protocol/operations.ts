@@ -7,6 +7,7 @@ import { memoryOperations } from "./operations/memory.js";
 import type { Operation } from "./operations/operation.js";
 import { sandboxOperations } from "./operations/sandboxes.js";
 import { secretOperations } from "./operations/secrets.js";
+import { snapshotOperations } from "./operations/snapshots.js";
 import { tokenOperations, upkeepOperations } from "./operations/upkeep.js";
 
 /** The public table. */
@@ -14,6 +15,7 @@ export const operations = {
   ...sandboxOperations,
   ...commandOperations,
   ...boxOperations,
+  ...snapshotOperations,
   ...memoryOperations,
   ...secretOperations,
   ...upkeepOperations,

@@ -4,6 +4,7 @@ import { BOUNDS } from "./bounds.js";
 import { ERRORS, type ErrorCode, FumehoodError } from "./errors.js";
 import { parsePattern } from "./hosts.js";
 import { HOME, isWithin, SKILLS, TMP, TOOLS } from "./paths.js";
+import { ROOTS } from "./tree/roots.js";
 
 export const count = z.int().nonnegative();
 
@@ -89,6 +90,8 @@ export const sandboxOptions = z.strictObject({
   env: environment.optional(),
   limits: limits.partial().optional(),
   fresh: z.boolean().optional(),
+  /** A snapshot's id. A new sandbox starts with its files, and with the options of the sandbox that it is of. */
+  from: label.optional(),
 });
 export type SandboxOptions = z.input<typeof sandboxOptions>;
 
@@ -174,6 +177,8 @@ export const treeEntry = z.discriminatedUnion("type", [
     hash: z.string().length(43),
     /** The same for files that are hard links of each other. */
     inode: z.string().max(64).optional(),
+    /** Only snapshots keep it. */
+    modifiedAt: z.int().optional(),
   }),
   z.object({ type: z.literal("directory"), path: treePath, mode }),
   z.object({ type: z.literal("symlink"), path: treePath, target: path }),
@@ -182,6 +187,15 @@ export const treeEntry = z.discriminatedUnion("type", [
 ]);
 export type TreeEntry = z.output<typeof treeEntry>;
 export type FileEntry = Extract<TreeEntry, { type: "file" }>;
+
+/** One line of an executor's scan. */
+export const scannedEntry = z
+  .discriminatedUnion("type", [...treeEntry.options, z.object({ type: z.literal("removed"), path: treePath })])
+  .refine(({ path }) => ROOTS.some((root) => path.startsWith(`${root}/`)));
+export type ScannedEntry = z.output<typeof scannedEntry>;
+
+export const changedFile = z.object({ path: z.string(), change: z.enum(["added", "modified", "removed"]) });
+export type ChangedFile = z.output<typeof changedFile>;
 
 export const treeChanges = z.object({
   remove: list(treePath, BOUNDS.treeEntries),

@@ -8,6 +8,7 @@ import type { Principal } from "./principal.js";
 /** The fields of an input that say what was done. Contents and variables may be secret, and are left out. */
 const TELLING = new Set([
   ...["command", "cwd", "terminal", "id", "signal", "path", "port", "folders", "allow", "hosts"],
+  ...["label", "from", "checkpoint"],
   ...[
     "name",
     "fresh",

@@ -17,6 +17,7 @@ import { exec } from "./handlers/exec.js";
 import { processHandlers } from "./handlers/processes.js";
 import { sandboxHandlers } from "./handlers/sandboxes.js";
 import { secretHandlers } from "./handlers/secrets.js";
+import { snapshotHandlers } from "./handlers/snapshots.js";
 import { upkeepHandlers } from "./handlers/upkeep.js";
 import { type Attempt, attemptId, UNJOURNALLED } from "./journal.js";
 import type { LiveSandbox } from "./live-sandbox.js";
@@ -43,6 +44,7 @@ export class Dispatcher {
       exec,
       ...processHandlers,
       ...boxHandlers,
+      ...snapshotHandlers,
       ...secretHandlers,
       ...upkeepHandlers,
       ...more,
@@ -107,7 +109,7 @@ export class Dispatcher {
     // One signal often covers many calls at once, which Node would warn of as a leak.
     if (options.signal) setMaxListeners(0, options.signal);
 
-    const call = { ...options, principal, registry: this.registry };
+    const call = { ...options, caller, principal, registry: this.registry };
     if (operation.global) return handler(input, call);
     const sandbox = await this.registry.get(principal, idOrName);
     this.registry.outputPace.noteCall(sandbox);

@@ -73,8 +73,7 @@ export class Housekeeping {
   private tidySoon(): void {
     const tidy = async (): Promise<void> => {
       await Promise.all([...this.registry.live.values()].map((sandbox) => isPooled(sandbox) || sandbox.collect()));
-      await this.expire();
-      await sweep(this.registry);
+      await sweep(this.registry).finally(() => this.expire());
     };
     this.sweeping ??= this.inBackground(tidy());
   }
@@ -88,9 +87,10 @@ export class Housekeeping {
   }
 
   private async expire(): Promise<void> {
-    const { journal, audit, settings } = this.registry.services;
+    const { journal, audit, snapshots, settings } = this.registry.services;
     await journal.expire();
     await audit.expire(Date.now() - settings.auditRetentionMs);
+    await snapshots.collector.collect();
   }
 
   private async tick(): Promise<void> {

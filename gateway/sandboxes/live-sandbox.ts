@@ -8,10 +8,16 @@ import { Container } from "./container.js";
 import { containerKey, containerSpec } from "./launch.js";
 import { sandboxNotFound } from "./leases.js";
 import { SandboxNetwork } from "./network/sandbox-network.js";
-import { lostNotice, stoppedNotice } from "./notices.js";
+import { isLossOfFiles, lostNotice, stoppedNotice } from "./notices.js";
 import { isTransient, NOBODY } from "./principal.js";
 import type { Services } from "./services.js";
+import { BoxTree } from "./snapshots/box-tree.js";
+import { History } from "./snapshots/history.js";
+import { planRebuild } from "./snapshots/rebuild.js";
 import { collectResults, recordLoss } from "./unclaimed.js";
+
+/** Others may be waiting for the container's slot. */
+const IDLE_SNAPSHOT_DEADLINE_MS = 60_000;
 
 /** One sandbox's lifecycle in this process: its lease, and the containers that come and go under it. */
 export class LiveSandbox {
@@ -25,7 +31,7 @@ export class LiveSandbox {
   private users = 0;
   private slot?: Slot;
   private ended?: FumehoodError;
-  /** Ends a wait for a slot when the sandbox is destroyed. */
+  /** Ends a wait for a slot, or work on a snapshot, when the sandbox is destroyed or Fumehood closes. */
   private interrupted = new AbortController();
   private lastFailure?: { error: unknown };
   private turns = 0;
@@ -53,7 +59,7 @@ export class LiveSandbox {
       await nextTurnOfEventLoop();
       await this.services.leases.keepUp();
       signal?.throwIfAborted();
-      let usable = this.container?.ready && !this.outdated && !this.ended;
+      let usable = this.container?.ready && !this.outdated && !this.ended && !this.row.restoring;
       while (!usable) {
         await abortable(this.bringUpInTurn(signal), signal);
         usable = this.container !== undefined;
@@ -68,18 +74,33 @@ export class LiveSandbox {
     }
   }
 
-  /** Changes the row, taking the lease for it. */
-  change(changes: Partial<SandboxRow>): Promise<void> {
+  /** Work on snapshots goes one piece at a time. Once it has its turn, a restore is not cancelled half way. */
+  withHistory<T>(signal: AbortSignal | undefined, work: (history: History) => Promise<T>): Promise<T> {
+    return this.use(signal, (container) =>
+      this.inTurn(async () => {
+        signal?.throwIfAborted();
+        const history = this.historyOn(container);
+        await history.finishRestore();
+        return work(history);
+      }),
+    );
+  }
+
+  /** Runs `work` with the lease, while nothing else changes the sandbox's state. */
+  holding(work: () => Promise<void>): Promise<void> {
     return this.inTurn(async () => {
       await this.hold();
-      await this.save(changes);
+      await work();
     });
+  }
+
+  change(changes: Partial<SandboxRow>): Promise<void> {
+    return this.holding(() => this.save(changes));
   }
 
   /** From the spec as it is by then, so that two changes at once do not undo each other. */
   async changeSpec(change: (spec: Spec) => Spec): Promise<void> {
-    await this.inTurn(async () => {
-      await this.hold();
+    await this.holding(async () => {
       await this.save({ spec: change(this.row.spec) });
       this.network.enforce();
     });
@@ -89,8 +110,7 @@ export class LiveSandbox {
 
   /** Unlike new limits this cannot wait for running jobs, which could go on writing. */
   setReadOnly(readOnly: string[]): Promise<void> {
-    return this.inTurn(async () => {
-      await this.hold();
+    return this.holding(async () => {
       if (String(readOnly) === String(this.row.spec.readOnly ?? [])) return;
       const why = "because its read-only folders changed";
       await this.stop(why, await this.collect());
@@ -129,8 +149,7 @@ export class LiveSandbox {
 
   /** Takes over the container that a dead process left running, or removes it. */
   recover(): Promise<void> {
-    return this.inTurn(async () => {
-      await this.hold();
+    return this.holding(async () => {
       if (this.container || !this.row.containerId) return;
       if (this.services.admission.hasRoomFor(this.row.tenant)) await this.withSlot(undefined, () => this.adopt());
       else await this.removeContainer(stoppedNotice("to make room for others"));
@@ -141,8 +160,11 @@ export class LiveSandbox {
   release(why: string): Promise<void> {
     this.stopping = true;
     return this.inTurn(async () => {
+      const { idleSince } = this;
       const status = await this.collect();
-      if (this.callers === 0 && !status?.runningJobs) await this.stop(why, status);
+      const isIdle = (): boolean => this.callers === 0 && this.idleSince === idleSince && !status?.runningJobs;
+      const snapshot = isIdle() ? await this.snapshotAtRest() : undefined;
+      if (isIdle()) await this.stop(why, status, status?.hasProcessesOrTmpFiles ? undefined : snapshot);
       this.idleSince = Date.now();
     }).finally(() => {
       this.stopping = false;
@@ -153,13 +175,13 @@ export class LiveSandbox {
 
   /** For good, as Fumehood closes. The files stay. */
   close(reason: FumehoodError): Promise<void> {
-    this.ended ??= reason;
+    this.end(reason);
     return this.inTurn(async () => this.stop("when Fumehood closed", await this.collect()));
   }
 
   /** Lets go of the container and leaves it running, for the next gateway to adopt. */
   leave(reason: FumehoodError): Promise<void> {
-    this.ended ??= reason;
+    this.end(reason);
     return this.inTurn(async () => {
       // Its answer shows that all that was sent has arrived.
       await this.container?.status();
@@ -199,12 +221,36 @@ export class LiveSandbox {
     this.freeSlot();
   }
 
+  private end(reason: FumehoodError): void {
+    this.ended ??= reason;
+    this.interrupted.abort(reason);
+  }
+
+  private historyOn(container: Container, signal = this.interrupted.signal): History {
+    const held = { row: () => this.row, save: this.save.bind(this), box: new BoxTree(container, signal) };
+    return new History(held, this.services.snapshots);
+  }
+
+  /** Returns its id. The container goes whether or not this works. */
+  private async snapshotAtRest(): Promise<string | undefined> {
+    const { container, row, services } = this;
+    if (!container?.ready || row.tenant === NOBODY.tenant || row.restoring) return undefined;
+    const signal = AbortSignal.any([this.interrupted.signal, AbortSignal.timeout(IDLE_SNAPSHOT_DEADLINE_MS)]);
+    try {
+      const { snapshot } = await this.historyOn(container, signal).take({ cause: "idle" });
+      await services.snapshots.table.trim(row.id, "idle", 1);
+      return snapshot.id;
+    } catch (error) {
+      if (!this.interrupted.signal.aborted) services.observer.backgroundFailure(error);
+    }
+  }
+
   private get outdated(): boolean {
     return this.row.containerSpec !== containerKey(this.row.spec, this.services.settings);
   }
 
   /** Changes of state happen one at a time. Unless it is transient, it keeps its lease only while it has a container. */
-  private inTurn(change: () => Promise<void>): Promise<void> {
+  private inTurn<T>(change: () => Promise<T>): Promise<T> {
     this.turns++;
     const done = this.lastTurn.then(change).finally(async () => {
       if (--this.turns === 0 && !this.container && !isTransient(this.row)) await this.services.leases.release(this.row);
@@ -234,6 +280,10 @@ export class LiveSandbox {
     if (!this.container && this.row.containerId) await this.withSlot(signal, () => this.adopt());
     if (this.container && this.outdated && this.users === 0) await this.stopIfDone();
     if (!this.container) await this.withSlot(signal, () => this.launch());
+    if (!this.row.restoring) return;
+    await this.historyOn(this.container as Container).finishRestore();
+    // Its folders may have to be read-only again.
+    await this.bringUp(signal);
   }
 
   private async hold(): Promise<void> {
@@ -257,11 +307,23 @@ export class LiveSandbox {
 
   private async launch(): Promise<void> {
     const { engine, settings } = this.services;
-    const { row } = this;
-    const containerId = await engine.create(containerSpec(row, settings));
+    const { restoring, spec } = this.row;
+    const row = restoring ? { ...this.row, spec: { ...spec, readOnly: [] } } : this.row;
+    let containerId: string;
+    try {
+      containerId = await engine.create(containerSpec(row, settings));
+    } catch (error) {
+      await this.save(await planRebuild(error, row, this.services));
+      return this.launch();
+    }
     const container = this.track(containerId);
     try {
-      await this.save({ containerId, containerSpec: containerKey(row.spec, settings), volumesExist: 1 });
+      await this.save({
+        containerId,
+        containerSpec: containerKey(row.spec, settings),
+        volumesExist: 1,
+        restingAt: null,
+      });
       await container.boot();
       this.container = container;
     } catch (error) {
@@ -304,18 +366,23 @@ export class LiveSandbox {
   }
 
   /** The caller is told only if that costs something. Without a status, it may have. */
-  private async stop(why: string, status: Output<"status"> | undefined): Promise<void> {
+  private async stop(why: string, status: Output<"status"> | undefined, restingAt?: string): Promise<void> {
     const { container } = this;
     if (!container) return;
     const harmless = status && status.runningJobs === 0 && !status.hasProcessesOrTmpFiles;
     container.detach(`it was stopped ${why}`);
     await this.removeContainer(harmless ? this.row.notice : stoppedNotice(why));
+    if (restingAt) await this.save({ restingAt });
   }
 
   private async removeContainer(notice: string | null, containerId = this.row.containerId): Promise<void> {
     this.container = undefined;
     try {
-      await this.save({ containerId: null, containerSpec: null, notice });
+      await this.save({
+        containerId: null,
+        containerSpec: null,
+        notice: isLossOfFiles(this.row.notice) ? this.row.notice : notice,
+      });
       if (containerId) await recordLoss(this.row.id, this.services);
       // If this fails, the executor exits by itself for want of a gateway, or a later sweep removes it.
       if (containerId) await this.services.engine.remove(containerId).catch(() => {});

@@ -15,6 +15,7 @@ import { refuseAboveLimits, refuseIfDiskIsFull, refuseOverQuota, refuseUnlisted 
 import { Pool } from "./pool.js";
 import { isTransient, NOBODY, type Principal } from "./principal.js";
 import type { Services } from "./services.js";
+import type { Template } from "./snapshots/templates.js";
 
 /** Finds, creates and ends this instance's sandboxes. */
 export class Registry {
@@ -39,44 +40,36 @@ export class Registry {
     return this.housekeeping.start();
   }
 
+  /** `template` is asked for only if a sandbox has to be made. */
   async open(
     { tenant, owner, session }: Principal,
     options: Parsed<"sandbox.open">,
     onProgress: (line: string) => void,
+    { template: getTemplate, mustBeNew }: { template?: () => Promise<Template>; mustBeNew?: boolean },
   ): Promise<LiveSandbox> {
-    const { name = null, fresh, image, runtime, workdir, network, env, limits } = options;
-    refuseUnlisted(options, this.services.settings);
-    refuseAboveLimits(limits, this.services.settings);
-    this.services.allowLists.refuseUnpermitted(network?.allow);
-    const imageId = await this.services.engine.obtainImage(image ?? this.services.settings.image, onProgress);
+    const { name = null, fresh, image, workdir, network, limits } = options;
+    const { engine, table, settings, allowLists } = this.services;
+    refuseUnlisted(options, settings);
+    refuseAboveLimits(limits, settings);
+    allowLists.refuseUnpermitted(network?.allow);
+    if (image) await engine.obtainImage(image, onProgress);
     const identity = { tenant, owner, name, session: name ? null : (session ?? null) };
-    const withOptions = (base: Spec): Spec => ({
-      image: image ?? base.image,
-      runtime: runtime ?? base.runtime,
-      workdir: base.workdir,
-      allow: network?.allow ?? base.allow,
-      limits: withLimits(base.limits, limits),
-      env: env ?? base.env,
-      readOnly: base.readOnly,
-    });
     // Another caller may take the name between the look and the creation. The next round then finds it.
     for (let round = 0; ; round++) {
-      const row = name ? await this.services.table.find(identity) : undefined;
-      if (!row || fresh) await refuseIfDiskIsFull(this.services);
-      if (row && fresh && round === 0) await this.track(row).destroy();
-      else if (row) {
-        refuseOtherWorkdir(workdir, row.spec);
-        const sandbox = this.track(row);
-        if (JSON.stringify(withOptions(row.spec)) !== JSON.stringify(row.spec)) await sandbox.changeSpec(withOptions);
-        return sandbox;
-      }
-      const spec = withOptions({
-        workdir: workdir === WORKSPACE ? undefined : workdir,
-        limits: this.services.settings.limits,
-        env: {},
-      });
-      const created = await this.creations.add(() => this.create(identity, spec, imageId));
-      if (created) return created;
+      const row = name ? await table.find(identity) : undefined;
+      if (row && mustBeNew) throw new FumehoodError("sandbox_exists", `There is a sandbox '${name}' already.`);
+      if (row && !(fresh && round === 0)) return this.reopen(row, options);
+      await refuseIfDiskIsFull(this.services);
+      await using template = await getTemplate?.();
+      const base = { limits: settings.limits, env: {}, ...template?.source.spec, readOnly: undefined };
+      if (workdir) base.workdir = workdir === WORKSPACE ? undefined : workdir;
+      const spec = withOptions(base, options);
+      const imageId = await engine.obtainImage(spec.image ?? settings.image, onProgress);
+      if (row) await this.track(row).destroy();
+      const created = await this.creations.add(() => this.create({ ...identity, ...template?.fields }, spec, imageId));
+      if (!created) continue;
+      await template?.giveTo(created.row);
+      return created;
     }
   }
 
@@ -116,6 +109,16 @@ export class Registry {
       ),
     );
     this.housekeeping.stop();
+    // There may be no next process to do it.
+    if (containers === "close") await this.services.snapshots.collector.collect().catch(() => {});
+  }
+
+  private async reopen(row: SandboxRow, options: Parsed<"sandbox.open">): Promise<LiveSandbox> {
+    refuseOtherWorkdir(options.workdir, row.spec);
+    const sandbox = this.track(row);
+    const change = (spec: Spec): Spec => withOptions(spec, options);
+    if (JSON.stringify(change(row.spec)) !== JSON.stringify(row.spec)) await sandbox.changeSpec(change);
+    return sandbox;
   }
 
   private async create(identity: Identity, spec: Spec, imageId: string): Promise<LiveSandbox | undefined> {
@@ -137,6 +140,18 @@ export class Registry {
       : table.insert({ ...fields, leaseEpoch: 0, leaseExpiresAt: Date.now() }));
     return row && this.track(row);
   }
+}
+
+function withOptions(base: Spec, { image, runtime, network, env, limits }: Parsed<"sandbox.open">): Spec {
+  return {
+    image: image ?? base.image,
+    runtime: runtime ?? base.runtime,
+    workdir: base.workdir,
+    allow: network?.allow ?? base.allow,
+    limits: withLimits(base.limits, limits),
+    env: env ?? base.env,
+    readOnly: base.readOnly,
+  };
 }
 
 function refuseOtherWorkdir(asked: string | undefined, { workdir = WORKSPACE }: Spec): void {

@@ -11,6 +11,7 @@ import type { Leases } from "./leases.js";
 import type { AllowLists } from "./network/allow-list.js";
 import type { Secrets } from "./network/secrets.js";
 import type { Settings } from "./settings.js";
+import type { SnapshotStore } from "./snapshots/store.js";
 
 /** Hears of what goes wrong with no call to report it. */
 export interface Observer {
@@ -31,6 +32,7 @@ export interface Services {
   egress: Egress;
   allowLists: AllowLists;
   secrets: Secrets;
+  snapshots: SnapshotStore;
   observer: Observer;
   leases: Leases;
   admission: Admission;

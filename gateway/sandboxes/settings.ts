@@ -8,6 +8,7 @@ export interface Quota {
   queue: number;
   /** Of the hosted agent, running or waiting. */
   runs: number;
+  snapshotsMb: number;
 }
 
 /** What a gateway's operator permits. The owner of an embedded Fumehood has no need of one. */

@@ -15,6 +15,7 @@ const positive = z.int().min(1);
 const quota = z.strictObject({
   containers: positive,
   sandboxes: count,
+  snapshotsMb: count,
   /** Sandboxes that wait for a container. */
   queue: count,
   /** In flight at once. */
@@ -88,6 +89,7 @@ export function loadServerSettings(flags: Flags): ServerSettings {
     // Running commands cannot be made to give way, so some room is always kept for the other tenants.
     containers: Math.ceil(0.75 * config.maxContainers),
     ...{ sandboxes: 10_000, queue: 1000, calls: 2000, callsPerSecond: 5000, connections: 500, runs: 200 },
+    snapshotsMb: 20_480,
     ...given.quota,
   };
   const quotas = new Map(Object.entries(given.tenants).map(([name, own]) => [name, { ...defaults, ...own }]));

@@ -173,4 +173,50 @@ export const MIGRATIONS: string[] = [
      updated_at BIGINT NOT NULL,
      PRIMARY KEY (tenant, owner, name)
    );`,
+
+  `ALTER TABLE sandboxes ADD COLUMN restoring TEXT;
+   ALTER TABLE sandboxes ADD COLUMN resting_at TEXT;
+   ALTER TABLE baselines ADD COLUMN updated_at BIGINT NOT NULL DEFAULT 0;
+
+   CREATE TABLE snapshots (
+     id TEXT PRIMARY KEY,
+     tenant TEXT NOT NULL,
+     owner TEXT NOT NULL,
+     sandbox_id TEXT REFERENCES sandboxes ON DELETE SET NULL,
+     state TEXT NOT NULL,
+     cause TEXT NOT NULL,
+     label TEXT,
+     checkpoint TEXT,
+     root TEXT,
+     token TEXT,
+     files BIGINT NOT NULL DEFAULT 0,
+     bytes BIGINT NOT NULL DEFAULT 0,
+     created_at BIGINT NOT NULL,
+     matched_at BIGINT NOT NULL
+   );
+   CREATE INDEX snapshots_by_sandbox ON snapshots (sandbox_id, created_at);
+   CREATE INDEX snapshots_by_owner ON snapshots (tenant, owner);
+   CREATE INDEX snapshots_pending ON snapshots (created_at) WHERE state = 'pending';
+
+   CREATE TABLE packs (
+     id TEXT PRIMARY KEY,
+     tenant TEXT NOT NULL,
+     owner TEXT NOT NULL,
+     bytes BIGINT NOT NULL,
+     live_bytes BIGINT NOT NULL,
+     opened_at BIGINT
+   );
+   CREATE INDEX packs_by_owner ON packs (tenant, owner, live_bytes);
+
+   CREATE TABLE blobs (
+     tenant TEXT NOT NULL,
+     owner TEXT NOT NULL,
+     hash TEXT NOT NULL,
+     pack TEXT NOT NULL REFERENCES packs ON DELETE CASCADE,
+     start BIGINT NOT NULL,
+     size BIGINT NOT NULL,
+     claimed_at BIGINT NOT NULL,
+     PRIMARY KEY (tenant, owner, hash)
+   );
+   CREATE INDEX blobs_by_pack ON blobs (pack);`,
 ];

@@ -1,4 +1,5 @@
 import type { Limits } from "../protocol/schemas.js";
+import type { Root } from "../protocol/tree/roots.js";
 import type { Database, SqlValue } from "./database.js";
 import { column, insertion, matching, type Scope, selection, valuesOf } from "./sql.js";
 
@@ -14,6 +15,13 @@ export interface Spec {
   env: Record<string, string>;
   /** Of the folders that are otherwise writable. */
   readOnly?: string[];
+}
+
+export interface Restoring {
+  id: string;
+  roots: Root[];
+  /** For the caller, once it is done. */
+  notice?: string;
 }
 
 export interface SandboxRow {
@@ -33,6 +41,10 @@ export interface SandboxRow {
   containerSpec: string | null;
   /** A loss that the caller has not yet been told of. */
   notice: string | null;
+  /** The snapshot that the files have to be brought to before any call may see them. */
+  restoring: Restoring | null;
+  /** The snapshot that has the files as they are, since nothing has run from then on. */
+  restingAt: string | null;
   leaseHolder: string | null;
   leaseEpoch: number;
   /** With no holder, this is when the sandbox was last in use. */
@@ -41,11 +53,12 @@ export interface SandboxRow {
 }
 
 export type Identity = Pick<SandboxRow, "tenant" | "owner" | "name" | "session">;
-type Stored = Omit<SandboxRow, "spec"> & { spec: string };
+type Stored = Omit<SandboxRow, "spec" | "restoring"> & { spec: string; restoring: string | null };
 
 const ALL = selection([
   ...["id", "tenant", "owner", "name", "session", "spec", "workspaceVolume", "homeVolume", "volumesExist", "prepared"],
   ...["containerId", "containerSpec", "notice", "leaseHolder", "leaseEpoch", "leaseExpiresAt", "createdAt"],
+  ...["restoring", "restingAt"],
 ]);
 
 export class SandboxTable {
@@ -117,6 +130,10 @@ export class SandboxTable {
 
   private async rows(sql: string, parameters: SqlValue[]): Promise<SandboxRow[]> {
     const stored = await this.database.query<Stored>(sql, parameters);
-    return stored.map((row) => ({ ...row, spec: JSON.parse(row.spec) }));
+    return stored.map((row) => ({
+      ...row,
+      spec: JSON.parse(row.spec),
+      restoring: JSON.parse(row.restoring ?? "null"),
+    }));
   }
 }

@@ -3,7 +3,16 @@ import type { Database, SqlValue } from "./database.js";
 /** Whose rows to take. What is left out matches everyone. */
 export type Scope = { tenant?: string; owner?: string };
 
+export type Owner = Required<Scope>;
+
 const BATCH = 500;
+
+let lastTime = 0;
+/** The time, but never the same twice, for rows whose order matters. */
+export function stamp(): number {
+  lastTime = Math.max(lastTime + 1, Date.now());
+  return lastTime;
+}
 
 export const column = (field: string): string => field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 

@@ -1,8 +1,8 @@
-import { coalesce } from "../../gateway/protocol/bytes.js";
 import type { IncomingCall } from "../../gateway/protocol/channel.js";
 import type { Output, Parsed } from "../../gateway/protocol/operations.js";
 import { applyChanges } from "../../gateway/protocol/tree/apply.js";
 import { carriedFiles, readContents } from "../../gateway/protocol/tree/contents.js";
+import { toLines } from "../../gateway/protocol/tree/lines.js";
 import { isGitPath, walk } from "../../gateway/protocol/tree/manifest.js";
 import type { DiskWatch } from "../limits/disk-watch.js";
 import { workdir } from "../settings.js";
@@ -15,8 +15,7 @@ export async function sendManifest(
   const entries = await walk(workdir, {
     exclude: (path) => (wanted && !wanted.has(path)) || (!git && isGitPath(path) && "it is git's own data"),
   });
-  const lines = entries.map((entry) => Buffer.from(`${JSON.stringify(entry)}\n`));
-  for (const piece of coalesce(lines)) await call.send(piece);
+  for (const piece of toLines(entries)) await call.send(piece);
   return {};
 }
 

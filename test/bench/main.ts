@@ -6,6 +6,7 @@ import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
 import { client, misses, scratch, theirs } from "./harness.js";
 import { network } from "./network.js";
+import { snapshots } from "./snapshots.js";
 
 try {
   const { Version } = await client.api.version();
@@ -14,6 +15,7 @@ try {
   await gateway();
   await agent();
   await network();
+  await snapshots();
   console.log(misses.length > 0 ? `\nTargets missed:\n${misses.join("\n")}` : "\nEvery target was met.");
 } finally {
   await theirs.destroy();

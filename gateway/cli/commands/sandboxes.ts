@@ -6,12 +6,21 @@ import { say } from "../output.js";
 import { printJson, printTable, time } from "../tables.js";
 
 export type SpecFlags = Partial<Limits> &
-  Pick<SandboxOptions, "env" | "image" | "workdir" | "runtime"> & { allow?: string[] };
+  Pick<SandboxOptions, "env" | "from" | "image" | "workdir" | "runtime"> & { allow?: string[] };
 
 export function specOf(flags: SpecFlags): SandboxOptions {
-  const { env, image, workdir, runtime, allow, memoryMb, diskMb, cpus, processes } = flags;
+  const { env, from, image, workdir, runtime, allow, memoryMb, diskMb, cpus, processes } = flags;
   const limits = { memoryMb, diskMb, cpus, processes };
-  return { env, image, workdir, runtime, network: allow && { allow }, limits, onProgress: (line) => say(line.trim()) };
+  return {
+    env,
+    from,
+    image,
+    workdir,
+    runtime,
+    network: allow && { allow },
+    limits,
+    onProgress: (line) => say(line.trim()),
+  };
 }
 
 export async function list(flags: ClientFlags): Promise<void> {

@@ -21,7 +21,7 @@ export async function usage(flags: ClientFlags): Promise<void> {
     flags,
     { ...COLUMNS, SIZE: ({ bytes }) => size(bytes) },
   );
-  const total = `Sandboxes: ${size(sandboxes.reduce((sum, { bytes }) => sum + bytes, 0))}.`;
+  const total = `Sandboxes: ${size(sandboxes.reduce((sum, { bytes }) => sum + bytes, 0))}. Snapshots: ${size(found.snapshotBytes)}.`;
   const rest = databaseBytes === null ? "" : ` Database: ${size(databaseBytes)}. Free: ${size(freeBytes ?? 0)}.`;
   console.log(`\n${total}${rest}`);
 }

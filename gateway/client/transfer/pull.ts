@@ -1,13 +1,13 @@
 import { readdirSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { MIB } from "../../protocol/bounds.js";
+import { download } from "../../protocol/download.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { fileError } from "../../protocol/file-errors.js";
 import type { Dispatch } from "../../protocol/operations.js";
 import type { FileEntry } from "../../protocol/schemas.js";
 import { applyChanges } from "../../protocol/tree/apply.js";
 import { carriedFiles } from "../../protocol/tree/contents.js";
-import { download } from "../content.js";
 import { boxManifest, locateFolder, withProgress } from "./common.js";
 import { HostFolder } from "./host-folder.js";
 import { Plan, type TransferOptions, type TransferResult, toManifest } from "./plan.js";

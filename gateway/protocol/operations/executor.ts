@@ -1,5 +1,6 @@
 import { z } from "zod";
 import * as s from "../schemas.js";
+import { ROOTS } from "../tree/roots.js";
 import { boxOperations } from "./box.js";
 import { command, processId, processOperations, spawn } from "./commands.js";
 import { nothing, type Operation } from "./operation.js";
@@ -27,6 +28,16 @@ export const executorOperations = {
     summary: "Start a job whose output goes to a log.",
     input: spawn.extend(processId.shape),
     output: nothing,
+  },
+  "snapshot.scan": {
+    summary: "Send the entries that changed since the scan that gave this token, or else all of them.",
+    input: z.strictObject({ since: z.string().nullable() }),
+    output: z.object({ token: s.text(100), whole: z.boolean() }),
+  },
+  "snapshot.read": boxOperations["tree.contents"],
+  "snapshot.apply": {
+    ...boxOperations["tree.apply"],
+    input: s.treeChanges.extend({ root: z.enum(ROOTS), growthBytes: z.number() }),
   },
   "network.trust": {
     summary: "Have programs trust these CAs, beside the image's own.",

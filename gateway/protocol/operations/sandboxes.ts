@@ -60,7 +60,7 @@ export const sandboxOperations = {
   "baseline.lastPushed": {
     summary: "Name the client's folder that was last pushed.",
     input: nothing,
-    output: z.object({ origin: z.string().nullable() }),
+    output: z.object({ origin: z.string().nullable(), hasLaterSnapshot: z.boolean() }),
   },
   "baseline.set": {
     summary: "Record the manifest on which the workspace and a client's folder agree.",

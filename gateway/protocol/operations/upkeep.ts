@@ -44,6 +44,7 @@ export const upkeepOperations = {
     input: nothing,
     output: z.object({
       sandboxes: z.array(ownedSandbox.extend({ bytes: s.count })),
+      snapshotBytes: s.count,
       /** These two are null unless the caller is an admin. */
       databaseBytes: s.count.nullable(),
       freeBytes: s.count.nullable(),

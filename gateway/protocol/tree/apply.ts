@@ -17,14 +17,16 @@ const PATH_ERRNOS = new Set(["EACCES", "EPERM", "ENAMETOOLONG", "EINVAL", "EILSE
 
 /**
  * Makes `changes` under `root`, and returns those that it would not make. The changes may come from a hostile box:
- * nothing is written through a link, and a file lands only if its content has the stated hash.
+ * nothing is written through a link, and a file lands only if its content has the stated hash. With `force`, a folder's mode
+ * does not keep its owner out.
  */
 export async function applyChanges(
   root: string,
   changes: TreeChanges,
   body: AsyncIterable<Uint8Array>,
+  { force = false } = {},
 ): Promise<Skipped[]> {
-  const tree = new TreeWriter(root, new ContentReader(body));
+  const tree = new TreeWriter(root, new ContentReader(body), force);
   const carried = new Set<TreeEntry>(carriedFiles(changes.write));
   const skipped: Skipped[] = [];
   const pacer = new Pacer();
@@ -40,16 +42,19 @@ export async function applyChanges(
     }
   }
 
-  for (const path of changes.remove.toSorted().reverse()) await attempt(path, () => tree.remove(path));
-  for (const entry of changes.write) await attempt(entry.path, () => tree.write(entry, carried.has(entry)));
-  // Last, since a read-only folder would have refused its own files.
-  for (const entry of changes.write.toReversed()) {
-    if (entry.type === "directory") await attempt(entry.path, () => tree.setFolderMode(entry.path, entry.mode));
+  try {
+    for (const path of changes.remove.toSorted().reverse()) await attempt(path, () => tree.remove(path));
+    for (const entry of changes.write) await attempt(entry.path, () => tree.write(entry, carried.has(entry)));
+  } finally {
+    // Last, since a read-only folder would have refused its own files.
+    for (const path of [...tree.folderModes.keys()].sort().reverse())
+      await attempt(path, () => tree.setFolderMode(path));
   }
   return skipped;
 }
 
 class TreeWriter {
+  readonly folderModes = new Map<string, number>();
   /** Paths known to be real folders. Forgotten whenever one is removed, as a disk may have several names for it. */
   private readonly folders = new Set<string>();
   private readonly writtenInodes = new Map<string, FileEntry>();
@@ -57,6 +62,7 @@ class TreeWriter {
   constructor(
     private readonly root: string,
     private readonly contents: ContentReader,
+    private readonly force: boolean,
   ) {}
 
   remove(path: string): void {
@@ -70,6 +76,7 @@ class TreeWriter {
     const target = this.locate(entry.path);
     const existing = this.inspect(entry.path, { makeParents: true });
     if (entry.type === "file" && carried) return this.writeFile(entry, existing);
+    if (entry.type === "directory") this.folderModes.set(entry.path, entry.mode);
     if (entry.type === "directory" && existing?.isDirectory()) return;
 
     const original = entry.type === "file" ? this.writtenInodes.get(entry.inode as string) : undefined;
@@ -83,13 +90,13 @@ class TreeWriter {
     else mkdirSync(target);
   }
 
-  setFolderMode(path: string, mode: number): void {
-    if (this.inspect(path)?.isDirectory()) chmodSync(this.locate(path), mode);
+  setFolderMode(path: string): void {
+    if (this.inspect(path)?.isDirectory()) chmodSync(this.locate(path), this.folderModes.get(path) as number);
   }
 
   private async writeFile(entry: FileEntry, existing: Stats | undefined): Promise<void> {
     if (existing?.isDirectory()) this.clear(entry.path, existing);
-    const file = new PendingFile(this.locate(entry.path), { replaces: existing !== undefined, mode: entry.mode });
+    const file = new PendingFile(this.locate(entry.path), { ...entry, replaces: existing !== undefined });
     await file.fill(async (append) => {
       const hash = newHash();
       await this.contents.read((piece) => {
@@ -110,6 +117,9 @@ class TreeWriter {
         if (!makeParents) return undefined;
         if (stats) throw new Refusal(`'${folder}' is a link or a file, not a folder`);
         mkdirSync(this.locate(folder));
+      } else if (this.force && (stats.mode & 0o700) !== 0o700) {
+        chmodSync(this.locate(folder), stats.mode | 0o700);
+        this.folderModes.getOrInsert(folder, stats.mode);
       }
       this.folders.add(folder);
     }

@@ -87,6 +87,13 @@ export class ContentReader {
     this.unread = size;
   }
 
+  async whole(size: number): Promise<Buffer> {
+    const pieces: Uint8Array[] = [];
+    await this.next(size);
+    await this.read((piece) => pieces.push(piece));
+    return Buffer.concat(pieces);
+  }
+
   async read(onPiece: (piece: Uint8Array) => void): Promise<void> {
     while (this.unread > 0) {
       if (this.rest.length === 0) {

@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { BOUNDS } from "../bounds.js";
@@ -8,6 +9,9 @@ import { Pacer } from "../waiting.js";
 import { readPieces } from "./contents.js";
 
 export const newHash = (): ReturnType<typeof createHash> => createHash("sha256");
+
+export const NOT_UTF8 = "its name is not UTF-8";
+export const SPECIAL = "it is a pipe, socket or device";
 
 export const skipped = (path: string, reason: string): TreeEntry => ({ type: "skipped", path, reason });
 
@@ -40,7 +44,7 @@ export async function walk(root: string, { prefix = "", exclude, onFolder }: Wal
         entry = skipped(path, fileError(error, path).reason);
       }
       // Node reads a name's invalid bytes as U+FFFD, and then cannot find the file by it.
-      if (!entry && name.includes("\uFFFD")) entry = skipped(path, "its name is not UTF-8");
+      if (!entry && name.includes("\uFFFD")) entry = skipped(path, NOT_UTF8);
       if (entry && entries.push(entry) > BOUNDS.treeEntries) throw tooManyEntries();
       if (children.length > 0) await visit(source, path, children);
     }
@@ -70,8 +74,13 @@ export async function describe(source: string, path: string, pacer: Pacer): Prom
 async function entryFor(source: string, path: string, stats: Stats, pacer: Pacer): Promise<TreeEntry> {
   const mode = stats.mode & 0o777;
   if (stats.isDirectory()) return { type: "directory", path, mode };
-  if (stats.isSymbolicLink()) return { type: "symlink", path, target: readlinkSync(source) };
-  if (!stats.isFile()) return skipped(path, "it is a pipe, socket or device");
+  if (stats.isSymbolicLink()) {
+    const target = readlinkSync(source, "buffer");
+    return isUtf8(target)
+      ? { type: "symlink", path, target: String(target) }
+      : skipped(path, "its target is not UTF-8");
+  }
+  if (!stats.isFile()) return skipped(path, SPECIAL);
 
   const hash = newHash();
   for (const piece of readPieces(source, stats.size)) {

@@ -1,4 +1,4 @@
-import { closeSync, fchmodSync, openSync, renameSync, rmSync, writeSync } from "node:fs";
+import { closeSync, fchmodSync, futimesSync, openSync, renameSync, rmSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 
 /**
@@ -11,8 +11,9 @@ export class PendingFile {
 
   constructor(
     private readonly path: string,
-    { replaces, mode }: { replaces: boolean; mode?: number },
+    private readonly options: { replaces: boolean; mode?: number; modifiedAt?: number },
   ) {
+    const { replaces, mode } = options;
     this.writingTo = replaces ? `${dirname(path)}/.fumehood-${Math.random().toString(36).slice(2)}` : path;
     this.descriptor = openSync(this.writingTo, "wx", mode);
     if (mode !== undefined) fchmodSync(this.descriptor, mode);
@@ -24,6 +25,9 @@ export class PendingFile {
       await produce((bytes) => {
         for (let done = 0; done < bytes.length; ) done += writeSync(this.descriptor, bytes, done);
       });
+      const { modifiedAt } = this.options;
+      // From the middle of its millisecond, rounding cannot move it to another. As text, it may be before 1970.
+      if (modifiedAt !== undefined) futimesSync(this.descriptor, new Date(), String((modifiedAt + 0.5) / 1000));
       if (this.writingTo !== this.path) renameSync(this.writingTo, this.path);
     } catch (error) {
       rmSync(this.writingTo, { force: true });

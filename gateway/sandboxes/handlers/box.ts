@@ -9,6 +9,7 @@ import {
   operations,
 } from "../../protocol/operations.js";
 import { TMP } from "../../protocol/paths.js";
+import { isLossOfFiles } from "../notices.js";
 import type { Handlers, SandboxCall } from "./call.js";
 
 type Passed = ExecutorOperationName & OperationName;
@@ -45,6 +46,11 @@ export async function passToBox(
   try {
     return await call.record((attempt) =>
       sandbox.use(signal, async (container) => {
+        if (isLossOfFiles(sandbox.row.notice)) {
+          throw new FumehoodError("files_lost", (await sandbox.takeNotice()) as string, {
+            hint: "Repeat the call to go on.",
+          });
+        }
         if (!(await attempt.begin())) throw cutOffEarlier();
         try {
           return (await container.call(name, input as never, {

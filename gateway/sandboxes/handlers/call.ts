@@ -5,6 +5,8 @@ import type { Principal } from "../principal.js";
 import type { Registry } from "../registry.js";
 
 export interface GlobalCall extends Omit<DispatchOptions, "sandbox"> {
+  /** As its token has it, even if it acts for a user. */
+  caller: Principal;
   principal: Principal;
   registry: Registry;
 }

@@ -7,6 +7,7 @@ import { sandboxNotFound } from "../leases.js";
 import type { LiveSandbox } from "../live-sandbox.js";
 import { resolveSpec } from "../policy.js";
 import type { Registry } from "../registry.js";
+import { Template } from "../snapshots/templates.js";
 import type { Handlers } from "./call.js";
 
 function infoOf(row: SandboxRow, registry: Registry): SandboxInfo {
@@ -31,17 +32,20 @@ function infoOf(row: SandboxRow, registry: Registry): SandboxInfo {
 }
 
 /** From the database, since another process may be the one that is using it. */
-async function describe(sandbox: LiveSandbox, registry: Registry): Promise<SandboxInfo> {
+export async function describe(sandbox: LiveSandbox, registry: Registry): Promise<SandboxInfo> {
   const row = await registry.services.table.get(sandbox.row.id);
   if (!row) throw sandboxNotFound();
   return infoOf(row, registry);
 }
 
 export const sandboxHandlers: Handlers<keyof typeof sandboxOperations> = {
-  async "sandbox.open"(input, { registry, principal, sink }) {
+  async "sandbox.open"(input, { registry, principal, caller, sink }) {
     const tell = (line: string): void => void Promise.resolve(sink?.(Buffer.from(`${line}\n`), false)).catch(() => {});
+    const { services } = registry;
+    const { from } = input;
+    const template = from === undefined ? undefined : () => Template.of(from, principal, caller, services);
     return describe(
-      await registry.open(principal, input, sink ? tell : registry.services.settings.onProgress),
+      await registry.open(principal, input, sink ? tell : services.settings.onProgress, { template }),
       registry,
     );
   },
@@ -73,9 +77,11 @@ export const sandboxHandlers: Handlers<keyof typeof sandboxOperations> = {
   "baseline.get": async ({ origin }, { sandbox, registry }) => ({
     entries: await registry.services.baselines.get(sandbox.row.id, origin),
   }),
-  "baseline.lastPushed": async (_, { sandbox, registry }) => ({
-    origin: await registry.services.baselines.lastPushed(sandbox.row.id),
-  }),
+  async "baseline.lastPushed"(_, { sandbox: { row }, registry: { services } }) {
+    const push = await services.baselines.lastPushed(row.id);
+    const snapshot = await services.snapshots.table.lastChosen(row.id);
+    return { origin: push?.origin ?? null, hasLaterSnapshot: (snapshot?.matchedAt ?? 0) > (push?.pushedAt ?? 0) };
+  },
   "baseline.set": ({ origin, entries, pushed }, { sandbox, registry }) =>
     registry.services.baselines.set(sandbox.row.id, origin, entries, pushed).then(() => ({})),
 };

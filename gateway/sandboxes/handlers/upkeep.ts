@@ -19,7 +19,7 @@ export const upkeepHandlers: Handlers<keyof typeof upkeepOperations> = {
   }),
 
   async usage(_, { registry, principal }) {
-    const { engine, table, database } = registry.services;
+    const { engine, table, database, snapshots } = registry.services;
     const [rows, sizes] = await Promise.all([table.list(scopeOf(principal)), engine.volumeSizes()]);
     const isAdmin = principal.role === "admin";
     return {
@@ -27,6 +27,7 @@ export const upkeepHandlers: Handlers<keyof typeof upkeepOperations> = {
         ...owned(row, registry),
         bytes: (sizes.get(row.workspaceVolume) ?? 0) + (sizes.get(row.homeVolume) ?? 0),
       })),
+      snapshotBytes: await snapshots.bytesOf(scopeOf(principal)),
       databaseBytes: isAdmin ? await database.sizeBytes() : null,
       freeBytes: isAdmin ? await freeBytes(registry.services) : null,
     };

@@ -6,14 +6,17 @@ import type { Config } from "../../config.js";
 import { DockerEngine } from "../../engine/docker/docker-engine.js";
 import { prepareEngine } from "../../host.js";
 import { FumehoodError } from "../../protocol/errors.js";
+import { BlobTable } from "../../storage/blob-table.js";
+import { PackFolder } from "../../storage/pack-store.js";
 import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
 import { SecretTable } from "../../storage/secret-table.js";
 import { type Member, writeArchive } from "./archive.js";
 import { openExisting, saveTo, withFile } from "./database.js";
+import { holdPacks, packMembers } from "./packs.js";
 import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
 
 /**
- * Writes the database and every sandbox's volumes, whether or not a gateway is running on them. Returns how many
+ * Writes the database, the snapshots and every sandbox's volumes, whether or not a gateway is running on them. Returns how many
  * sandboxes it saved, and those whose volumes had vanished.
  */
 export async function backup(
@@ -23,15 +26,21 @@ export async function backup(
 ): Promise<{ saved: number; lost: SandboxRow[]; hasSecrets: boolean }> {
   const { database, instanceId } = await openExisting(config);
   const copy = join(config.dataDir, `backup-${randomUUID()}.db`);
+  const held = `${copy}-packs`;
   const lost: SandboxRow[] = [];
   let saved = 0;
 
   async function* members(): AsyncGenerator<Member> {
     const { client, image } = await prepareEngine(config);
     const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
+    const { folder } = new PackFolder(config.dataDir, instanceId);
+    // Before and after, for those that are collected or made while the database is copied.
+    holdPacks(folder, held);
     await saveTo(copy, config);
+    holdPacks(folder, held);
     const rows = await withFile(copy, (saved) => new SandboxTable(saved).list({}));
     yield { name: DATABASE, content: createReadStream(copy) };
+    yield* packMembers(held, await withFile(copy, BlobTable.packsInUse));
 
     /** Empty if the files are gone, which a restore passes on. */
     async function* filesOf(row: SandboxRow): AsyncGenerator<Buffer> {
@@ -59,6 +68,6 @@ export async function backup(
     return { saved, lost, hasSecrets: !(await new SecretTable(database).isEmpty()) };
   } finally {
     await database.close();
-    rmSync(copy, { force: true });
+    for (const path of [copy, held]) rmSync(path, { recursive: true, force: true });
   }
 }

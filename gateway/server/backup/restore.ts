@@ -11,11 +11,13 @@ import { lostNotice } from "../../sandboxes/notices.js";
 import { recordLoss } from "../../sandboxes/unclaimed.js";
 import { AuditTable } from "../../storage/audit-table.js";
 import type { Database } from "../../storage/database.js";
+import { PackFolder } from "../../storage/pack-store.js";
 import { ProcessTable } from "../../storage/process-table.js";
 import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
 import { lockData } from "../data-lock.js";
 import { type Member, notABackup, readArchive } from "./archive.js";
 import { installFrom, refuseUnlessEmpty, withFile } from "./database.js";
+import { isPack, restorePack } from "./packs.js";
 import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
 
 /** Fills an empty database, and the engine, from a backup: all of it or nothing. Returns the number of sandboxes. */
@@ -53,9 +55,14 @@ async function restoreSandboxes(
   const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
   const rows = await withFile(staged, (database) => becomeInstance(database, instanceId));
   const awaited = new Map(rows.filter((row) => row.volumesExist).map((row) => [memberOf(row), row]));
+  const { folder: packs } = new PackFolder(config.dataDir, instanceId);
   const made: SandboxRow[] = [];
   try {
     for await (const { name, content } of members) {
+      if (isPack(name)) {
+        await restorePack({ name, content }, packs);
+        continue;
+      }
       const row = awaited.get(name);
       if (!row) throw notABackup("it has files for a sandbox that its database lacks");
       onSandbox(rows.length - awaited.size, rows.length);
@@ -69,6 +76,7 @@ async function restoreSandboxes(
     await installFrom(staged, config);
     return rows.length;
   } catch (error) {
+    rmSync(packs, { recursive: true, force: true });
     await Promise.allSettled(
       made.flatMap((row) => [row.workspaceVolume, row.homeVolume]).map((id) => engine.removeVolume(id)),
     );
