@@ -77,7 +77,7 @@ export class Agents {
     if (!made || ("invoke" in made && (typeof definition !== "function" || !("wiring" in made))))
       throw notAnAgent(module);
     const agent = "wiring" in made ? made : createSandboxAgent({ ...made, hood });
-    agent.checkpointer = this.checkpointerOf(principal);
+    agent.checkpointer = agent.wiring.withFiles(this.checkpointerOf(principal));
     return agent;
   }
 

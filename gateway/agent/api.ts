@@ -74,6 +74,12 @@ class Call {
         );
       case "DELETE":
         return threads.delete(thread).then(noContent);
+      case "POST copy": {
+        const copy = await threads.copy(thread);
+        return json(threadOf(copy, await threads.state(copy)));
+      }
+      case "POST undo":
+        return threads.undo(thread).then(noContent);
       case "GET state":
       case "GET state *":
       case "POST state *": {

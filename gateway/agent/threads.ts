@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import type { StateSnapshot } from "@langchain/langgraph";
+import { END, type StateSnapshot } from "@langchain/langgraph";
 import type { z } from "zod";
 import { namespaceOf } from "../harness/filesystem.js";
 import type { Host } from "../host.js";
 import { FumehoodError } from "../protocol/errors.js";
+import type { Input, OperationName } from "../protocol/operations.js";
 import { threadSandboxName } from "../protocol/paths.js";
 import type { SandboxOptions } from "../protocol/schemas.js";
 import { refuseIfDiskIsFull } from "../sandboxes/policy.js";
@@ -139,28 +140,82 @@ export class Threads {
     });
   }
 
+  /** With its history, its own stored files, and a fork of its sandbox. */
+  copy(thread: ThreadRow): Promise<ThreadRow> {
+    return this.whileIdle(thread, "thread.copy", async () => {
+      const copy = await this.create({ metadata: JSON.parse(thread.metadata), if_exists: "raise" });
+      try {
+        await this.onSandbox(thread, "sandbox.fork", { name: threadSandboxName(copy.threadId), withSteps: true });
+        await new StoreTable(this.host.registry.services.database).copyUnder(this.filesOf(thread), this.filesOf(copy));
+        await this.agents.checkpointerOf(this.principal).copyThread(thread.threadId, copy.threadId);
+        await this.table.update(copy, { status: thread.status });
+      } catch (error) {
+        await this.delete(copy);
+        throw error;
+      }
+      return this.get(copy.threadId);
+    });
+  }
+
+  /** Takes the conversation and the files back to just before the last input. */
+  undo(thread: ThreadRow): Promise<void> {
+    return this.whileIdle(thread, "thread.undo", async () => {
+      const checkpoint_id = await this.agents.checkpointerOf(this.principal).lastInputId(configOf(thread));
+      if (!checkpoint_id)
+        throw new FumehoodError("not_found", "There is nothing to undo.", { hint: "Send a message." });
+      const { graph } = await this.agents.for(this.principal);
+      // The copy is without the work that was done on the input, and the update then drops the input too.
+      const copy = await graph.updateState(configOf(thread, { checkpoint_id }), null, "__copy__");
+      await graph.updateState(copy, null, END);
+      await this.table.update(thread, { status: "idle" });
+    });
+  }
+
   /** The row goes last, so that a deletion that fails half way can be repeated. */
   delete(thread: ThreadRow): Promise<void> {
     const { principal, runs, host } = this;
-    const { database, audit } = host.registry.services;
     return runs.inTurn(thread, async () => {
       for (const row of (await runs.table.active(thread)).reverse()) await runs.cancel(row);
-      await host.dispatcher
-        .dispatch(principal, "sandbox.destroy", {}, { sandbox: threadSandboxName(thread.threadId) })
-        .catch((error) => {
-          if (!FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
-        });
+      await this.onSandbox(thread, "sandbox.destroy", {});
       await this.agents.checkpointerOf(principal).deleteThread(thread.threadId);
-      await new StoreTable(database).deleteUnder(namespaceOf("thread", identityOf(principal), configOf(thread)));
+      await new StoreTable(host.registry.services.database).deleteUnder(this.filesOf(thread));
       await this.table.delete(thread);
-      await audit.add({
-        ...principal,
-        operation: "thread.delete",
-        startedAt: Date.now(),
-        detail: { thread: thread.threadId },
-        outcome: "ok",
-      });
+      await this.audit("thread.delete", thread);
     });
+  }
+
+  private whileIdle<T>(thread: ThreadRow, operation: string, work: () => Promise<T>): Promise<T> {
+    return this.runs.inTurn(thread, async () => {
+      if ((await this.runs.table.active(thread)).length > 0) {
+        throw new FumehoodError("thread_busy", "The thread has a run in progress.", {
+          hint: "Wait for it, or cancel it.",
+        });
+      }
+      const result = await work();
+      await this.audit(operation, thread);
+      return result;
+    });
+  }
+
+  /** A thread that has used no tool has no sandbox. */
+  private async onSandbox<Name extends OperationName>(
+    thread: ThreadRow,
+    name: Name,
+    input: Input<Name>,
+  ): Promise<void> {
+    const sandbox = threadSandboxName(thread.threadId);
+    await this.host.dispatcher.dispatch(this.principal, name, input, { sandbox }).catch((error) => {
+      if (!FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
+    });
+  }
+
+  private filesOf(thread: ThreadRow): string[] {
+    return namespaceOf("thread", identityOf(this.principal), configOf(thread));
+  }
+
+  private audit(operation: string, { threadId: thread }: ThreadRow): Promise<void> {
+    const entry = { ...this.principal, operation, startedAt: Date.now(), detail: { thread }, outcome: "ok" };
+    return this.host.registry.services.audit.add(entry);
   }
 
   /** LangGraph would take it for an empty conversation. */

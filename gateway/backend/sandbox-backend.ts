@@ -34,6 +34,8 @@ export interface SandboxBackendOptions extends ThreadSandboxOptions {
   timeoutMs?: number;
   /** Runs before each command. */
   beforeCommand?: (box: Sandbox) => unknown;
+  /** Told of each call that may change files. */
+  onChange?: (config: RunConfig) => void;
   /** Gets each command's output as it comes. */
   onOutput?: (text: string, config: RunConfig) => unknown;
   /** Told of failures that are not the model's doing, such as an engine that is down. To end the run, throw from it. */
@@ -67,6 +69,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
       onOutput: _output,
       onInfrastructureError: _error,
       beforeCommand: _before,
+      onChange: _change,
       ...sandboxOptions
     } = options;
     this.sandboxes = new ThreadSandboxes(source, sandboxOptions);
@@ -82,6 +85,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
 
   /** The sandbox that runs with this config use, set up and ready. */
   sandboxFor(config: RunConfig = currentConfig()): Promise<Sandbox> {
+    this.options.onChange?.(config);
     return this.sandboxes.use(config, (box) => box.info().then(() => box));
   }
 
@@ -111,6 +115,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     return this.settle<ExecuteResponse>(
       async (config) => {
         const { signal } = config;
+        this.options.onChange?.(config);
         const options = {
           timeoutMs,
           signal,
@@ -143,15 +148,15 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
   }
 
   write(path: string, content: string): Promise<WriteResult> {
-    return this.at(path, (place, resolved) => place.write(resolved, content));
+    return this.change(path, (place, resolved) => place.write(resolved, content));
   }
 
   edit(path: string, oldText: string, newText: string, replaceAll?: boolean): Promise<EditResult> {
-    return this.at(path, (place, resolved) => place.edit(resolved, oldText, newText, replaceAll));
+    return this.change(path, (place, resolved) => place.edit(resolved, oldText, newText, replaceAll));
   }
 
   delete(path: string): Promise<DeleteResult> {
-    return this.at(path, (place, resolved) => place.delete(resolved));
+    return this.change(path, (place, resolved) => place.delete(resolved));
   }
 
   glob(pattern: string, path = "/"): Promise<GlobResult> {
@@ -173,6 +178,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
   }
 
   uploadFiles(files: Array<[string, Uint8Array]>): Promise<FileUploadResponse[]> {
+    this.options.onChange?.(currentConfig());
     return this.transfer<FileUploadResponse>(
       files.map(([path]) => path),
       (place, batch) => place.uploadFiles(batch.map(({ index, path }) => [path, files[index]?.[1] as Uint8Array])),
@@ -191,6 +197,14 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     const { workdir } = this;
     const search = anchor(pattern, resolvePath(path, workdir), [...writableFolders(workdir), ...OFFLOAD_FOLDERS]);
     return search.path === "/" ? { ...search, path: workdir } : search;
+  }
+
+  private change<Result extends { error?: string }>(
+    path: string,
+    work: (place: Place, path: string) => Result | Promise<Result>,
+  ): Promise<Result> {
+    this.options.onChange?.(currentConfig());
+    return this.at(path, work);
   }
 
   private at<Result extends { error?: string }>(

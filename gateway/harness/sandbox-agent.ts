@@ -1,3 +1,4 @@
+import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import {
   type CreateDeepAgentParams,
   createDeepAgent,
@@ -20,6 +21,7 @@ import { isWithin, SKILLS, WORKSPACE } from "../protocol/paths.js";
 import { parseInput, workdir as workdirSchema } from "../protocol/schemas.js";
 import { refuseUnknownTools, withApprovals } from "./approvals.js";
 import { briefingMiddleware } from "./briefing.js";
+import { CheckpointFiles } from "./checkpoint-files.js";
 import { type Filesystem, type FilesystemOptions, planFilesystem } from "./filesystem.js";
 import { chooseModel } from "./model.js";
 import { allows, readOnlyFolders } from "./permissions.js";
@@ -32,6 +34,7 @@ type SandboxOptions = Pick<
   | "env"
   | "limits"
   | "image"
+  | "from"
   | "workdir"
   | "network"
   | "runtime"
@@ -48,6 +51,8 @@ export interface SandboxAgentOptions
   filesystem?: FilesystemOptions;
   /** Calls that wait for a person to approve, edit or reject them. */
   approvals?: z.input<typeof settings.approvals>;
+  /** With false, steps take no snapshots, and the files stay as they are when the conversation is rewound. */
+  snapshots?: boolean;
   stateSchema?: object;
   responseFormat?: object;
 }
@@ -59,8 +64,9 @@ export interface SandboxAgent extends DeepAgent {
   readonly wiring: {
     filesystem: Filesystem;
     rules: settings.Rule[];
-    sandbox: Pick<SandboxOptions, "image" | "workdir" | "network" | "runtime">;
+    sandbox: Pick<SandboxOptions, "image" | "from" | "workdir" | "network" | "runtime">;
     modelProblem?: FumehoodError;
+    withFiles(checkpointer: BaseCheckpointSaver): BaseCheckpointSaver;
   };
 }
 
@@ -75,12 +81,13 @@ const invalid = (reason: string, hint: string): FumehoodError => new FumehoodErr
 
 /** A deep agent with a sandbox for each thread, durable threads and memory, and permissions that bind its shell. */
 export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
-  const { hood, filesystem: routes = {}, approvals: asked = {}, ...others } = withHostSettings(given);
+  const { hood, filesystem: routes = {}, approvals: asked = {}, snapshots = true, ...others } = withHostSettings(given);
   const {
     setup,
     env,
     limits,
     image,
+    from,
     workdir: chosen,
     network,
     runtime,
@@ -107,8 +114,15 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   const readOnly = readOnlyFolders(rules, Object.keys(backends), workdir);
   const isReadable = (path: string): boolean => allows(rules, "read", path);
 
+  const files = snapshots ? new CheckpointFiles(hood, onInfrastructureError) : undefined;
+  const withFiles = (saver: BaseCheckpointSaver): BaseCheckpointSaver => files?.wrap(saver) ?? saver;
   const sandbox = new SandboxBackend(hood, {
-    ...{ setup, env, limits, image, workdir, network, runtime, timeoutMs, onInfrastructureError, readOnly },
+    async setup(box, config) {
+      await setup?.(box, config);
+      await files?.saveStart(box, config);
+    },
+    onChange: (config) => files?.noteChange(config),
+    ...{ env, limits, image, from, workdir, network, runtime, timeoutMs, onInfrastructureError, readOnly },
     onOutput: home?.onOutput
       ? (text, config) => Promise.all([home.onOutput?.(text, config), onOutput?.(text, config)])
       : onOutput,
@@ -160,8 +174,10 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
 
   const agent = createDeepAgent({
     ...(options as object),
-    ...{ model, backend, store, checkpointer, skills, interruptOn, permissions: rules, memory: [] },
+    ...{ model, backend, store, skills, interruptOn, permissions: rules, memory: [] },
+    checkpointer: typeof checkpointer === "object" ? withFiles(checkpointer) : checkpointer,
     middleware: [
+      ...(files ? [files.middleware] : []),
       briefingFor(rules),
       unknownSubagents([...general, ...subagents]),
       ...(skills.length > 0 ? [freshSkills] : []),
@@ -175,7 +191,7 @@ export function createSandboxAgent(given: SandboxAgentOptions): SandboxAgent {
   }).withConfig({ durability: "sync" } as object);
   return Object.assign(agent as unknown as DeepAgent, {
     sandboxFor: (config: RunConfig) => sandbox.sandboxFor(config),
-    wiring: { filesystem, rules, sandbox: { image, workdir, network, runtime }, modelProblem },
+    wiring: { filesystem, rules, sandbox: { image, from, workdir, network, runtime }, modelProblem, withFiles },
   });
 }
 

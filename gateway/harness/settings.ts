@@ -41,5 +41,6 @@ export const agentSettings = z
     image: imageName,
     workdir,
     network,
+    snapshots: z.boolean(),
   })
   .partial();

@@ -57,6 +57,19 @@ export class SqlCheckpointer extends BaseCheckpointSaver {
     return (await this.rowAt(config))?.id;
   }
 
+  /** Of those that have not been pruned. */
+  oldestId(config: RunnableConfig): Promise<string | undefined> {
+    return this.table.oldestId(this.lineageOf(config));
+  }
+
+  /** The last checkpoint at which the thread, as it now stands, was given an input. */
+  async lastInputId(config: RunnableConfig): Promise<string | undefined> {
+    const at = (checkpoint_id: string): RunnableConfig => ({ configurable: { ...config.configurable, checkpoint_id } });
+    for (let row = await this.rowAt(config); row; row = row.parentId ? await this.rowAt(at(row.parentId)) : undefined) {
+      if ((await this.load<CheckpointMetadata>(row.metadata)).source === "input") return row.id;
+    }
+  }
+
   async *list(config: RunnableConfig, options: CheckpointListOptions = {}): AsyncGenerator<CheckpointTuple> {
     const { thread } = this.lineageOf(config);
     const where = { thread, ns: config.configurable?.checkpoint_ns, id: getCheckpointId(config) || undefined };
@@ -145,6 +158,11 @@ export class SqlCheckpointer extends BaseCheckpointSaver {
 
   deleteThread(threadId: string): Promise<void> {
     return this.table.deleteThread(this.lineageOf({ configurable: { thread_id: threadId } }).thread);
+  }
+
+  copyThread(from: string, to: string): Promise<void> {
+    const keyOf = (thread_id: string): string => this.lineageOf({ configurable: { thread_id } }).thread;
+    return this.table.copyThread(keyOf(from), keyOf(to));
   }
 
   close(): Promise<void> {

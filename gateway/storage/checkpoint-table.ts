@@ -27,6 +27,12 @@ export interface WriteRow {
 
 const ALL = selection(["thread", "ns", "id", "parentId", "checkpoint", "metadata", "channels"]);
 const WRITE = selection(["taskId", "taskPath", "position", "channel", "value"]);
+/** With their columns beside the thread. */
+const TABLES = {
+  checkpoints: "ns, id, parent_id, pruned, channels, metadata, checkpoint",
+  checkpoint_writes: "ns, checkpoint_id, task_id, position, task_path, channel, value",
+  checkpoint_values: "hash, last_id, value",
+};
 const WRITE_ORDER = "task_path, task_id, position";
 
 /** From a checkpoint back to the nearest one before it that has a value for a channel. */
@@ -53,6 +59,11 @@ export class CheckpointTable {
       `SELECT ${ALL} FROM checkpoints WHERE ${condition} AND id < ? AND pruned <= ? ORDER BY id DESC LIMIT ? OFFSET ?`,
       [...values, before ?? "\u{10ffff}", pruned ? 1 : 0, limit, offset],
     );
+  }
+
+  async oldestId({ thread, ns }: Lineage): Promise<string | undefined> {
+    const sql = "SELECT id FROM checkpoints WHERE thread = ? AND ns = ? AND pruned = 0 ORDER BY id LIMIT 1";
+    return (await this.database.query<{ id: string }>(sql, [thread, ns]))[0]?.id;
   }
 
   async put(row: CheckpointRow): Promise<void> {
@@ -133,9 +144,15 @@ export class CheckpointTable {
     await database.query(`DELETE FROM checkpoint_values WHERE thread = ? AND last_id < (${oldest})`, [thread, thread]);
   }
 
-  async deleteThread(thread: string): Promise<void> {
-    for (const table of ["checkpoints", "checkpoint_writes", "checkpoint_values"]) {
-      await this.database.query(`DELETE FROM ${table} WHERE thread = ?`, [thread]);
+  async copyThread(from: string, to: string): Promise<void> {
+    for (const [table, columns] of Object.entries(TABLES)) {
+      const sql = `INSERT INTO ${table} (thread, ${columns}) SELECT ?, ${columns} FROM ${table} WHERE thread = ?`;
+      await this.database.query(sql, [to, from]);
     }
+  }
+
+  async deleteThread(thread: string): Promise<void> {
+    for (const table of Object.keys(TABLES))
+      await this.database.query(`DELETE FROM ${table} WHERE thread = ?`, [thread]);
   }
 }

@@ -62,6 +62,13 @@ export class StoreTable {
     await this.database.query(`DELETE FROM store WHERE ${ONE}`, one(namespace, key));
   }
 
+  async copyUnder(from: string[], to: string[]): Promise<void> {
+    const columns = "key, value, created_at, updated_at";
+    const sql = `INSERT INTO store (namespace, ${columns})
+      SELECT ? || substr(namespace, length(?) + 1), ${columns} FROM store WHERE ${UNDER}`;
+    await this.database.query(sql, [encode(to), encode(from), ...under(from)]);
+  }
+
   async deleteUnder(prefix: string[]): Promise<void> {
     await this.database.query(`DELETE FROM store WHERE ${UNDER}`, under(prefix));
   }

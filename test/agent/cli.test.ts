@@ -44,6 +44,27 @@ describe.for([embedded, throughGateway].map((setUp) => [setUp.name, setUp]))("%s
     expect((await resourcesOf(dataDir)).volumes).toEqual([]);
   });
 
+  test("/undo takes back a message with its changes, and /diff shows what is left", async () => {
+    const { env } = await setUp();
+    const cwd = folderWith({ a: "pushed\n" });
+    const add = (line) => script([execute(`echo ${line} >> a`)]);
+    const lines = [
+      add("one"),
+      "/undo",
+      "/diff",
+      "/undo",
+      add("two"),
+      add("three"),
+      add("four"),
+      "/undo",
+      "/undo",
+      add("five"),
+    ];
+    const { code, stderr } = await cli(["agent", "--apply"], { env, cwd, input: `${lines.join("\n")}\n` });
+    expect([code, readFileSync(`${cwd}/a`, "utf8")]).toEqual([0, "pushed\ntwo\nfive\n"]);
+    expect(stderr).toMatch(/as they were before.*no changes to apply.*nothing to undo/s);
+  });
+
   test("a conversation asks for approvals, keeps one that is not answered, and shows no control characters", async () => {
     const { env } = await setUp();
     const cwd = folderWith();

@@ -14,17 +14,27 @@ export interface AgentConnection extends AsyncDisposable {
   hood: Fumehood;
   /** Throws if a run could not use the model. Returns what the agent fixes about its sandboxes. */
   checkAgent(model?: string): Promise<{ sandbox: SandboxOptions }>;
+  /** Takes back the thread's last message, and all that came of it. */
+  undo(thread: string): Promise<void>;
 }
 
 /** The client has no public way to make a request of one's own. */
-class AgentCheck extends ThreadsClient {
+class OwnRoutes extends ThreadsClient {
   readonly check: AgentConnection["checkAgent"] = (model) =>
     this.fetch("/agent", { params: { model }, signal: undefined });
+  readonly undo: AgentConnection["undo"] = (thread) =>
+    this.fetch<void>(`/threads/${encodeURIComponent(thread)}/undo`, { method: "POST", signal: undefined }).catch(
+      (error) => Promise.reject(refusalIn(error) ?? error),
+    );
 }
 
 function connection(config: ClientConfig, hood: Fumehood): AgentConnection {
-  const checkAgent = new AgentCheck(config).check;
-  return { client: new Client(config), hood, checkAgent, [Symbol.asyncDispose]: () => hood.close() };
+  // A repeated undo would take back a second message.
+  const { check: checkAgent, undo } = new OwnRoutes({
+    ...config,
+    callerOptions: { ...config.callerOptions, maxRetries: 0 },
+  });
+  return { client: new Client(config), hood, checkAgent, undo, [Symbol.asyncDispose]: () => hood.close() };
 }
 
 export async function withAgent<T>(flags: AgentFlags, work: (connection: AgentConnection) => Promise<T>): Promise<T> {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Sandbox, SandboxOptions } from "../../client/index.js";
+import type { Diff, Sandbox, SandboxOptions } from "../../client/index.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { threadSandboxName } from "../../protocol/paths.js";
 import { type AgentFlags, withAgent } from "../agent/connection.js";
@@ -13,9 +13,11 @@ import { type CopyFlags, copy } from "./transfer.js";
 
 type TalkFlags = AgentFlags & CopyFlags & SpecFlags & { dir: string; thread?: string; model?: string; apply?: boolean };
 
+const UNDONE = "the conversation and the files are as they were before your last message";
+
 export function agent(words: string[], flags: TalkFlags): Promise<number> {
   const { thread = randomBytes(4).toString("hex"), model } = flags;
-  return withAgent(flags, ({ client, hood, checkAgent }) =>
+  return withAgent(flags, ({ client, hood, checkAgent, undo }) =>
     interruptible(async (signal) => {
       // Before anything is made or copied.
       const options = sandboxOptions(flags, (await checkAgent(model)).sandbox);
@@ -33,9 +35,15 @@ export function agent(words: string[], flags: TalkFlags): Promise<number> {
         if (words.length > 0) isAnswered = await conversation.send(words.join(" "));
       }
       while (isAnswered && words.length === 0) {
-        const line = await prompts.ask("\nYou (Ctrl-D to finish): ");
+        const line = await prompts.ask("\nYou (/diff, /undo, or Ctrl-D to finish): ");
         if (line === undefined) break;
-        if (line) isAnswered = await conversation.send(line);
+        if (line === "/diff") await showChanges(box, flags);
+        else if (line === "/undo")
+          await undo(thread).then(
+            () => say(UNDONE),
+            (error) => say(error.message),
+          );
+        else if (line) isAnswered = await conversation.send(line);
       }
       if (isAnswered && !signal.aborted) return offerChanges(box, prompts, { ...flags, thread });
       say(`${signal.aborted ? "stopped" : "an approval is waiting"}; go on with --thread ${thread}`);
@@ -53,15 +61,23 @@ function sandboxOptions(flags: SpecFlags, fixed: SandboxOptions): SandboxOptions
   });
 }
 
-async function offerChanges(box: Sandbox, prompts: Prompts, flags: TalkFlags): Promise<number> {
-  const { patch, files, conflicts } = await box.diff({ folder: flags.dir, ignored: flags.ignored });
+async function showChanges(box: Sandbox, flags: TalkFlags): Promise<Diff> {
+  const diff = await box.diff({ folder: flags.dir, ignored: flags.ignored });
+  const { patch, files, conflicts } = diff;
   if (patch) process.stdout.write(`\n${printableLines(patch)}\n`);
   for (const path of conflicts) say(`${printable(path)} changed on both sides, and is left alone`);
-  const question = `Apply the changes to ${files.length} file${files.length === 1 ? "" : "s"} in ${flags.dir}? [y/N] `;
   if (files.length === 0) say("there are no changes to apply");
-  else if (flags.apply ?? /^y/i.test((await prompts.ask(question)) ?? "")) await copy(box, "pull", flags.dir, flags);
+  return diff;
+}
+
+async function offerChanges(box: Sandbox, prompts: Prompts, flags: TalkFlags): Promise<number> {
+  const { files, conflicts } = await showChanges(box, flags);
+  const status = conflicts.length > 0 ? FAILED : 0;
+  const question = `Apply the changes to ${files.length} file${files.length === 1 ? "" : "s"} in ${flags.dir}? [y/N] `;
+  if (files.length === 0) return status;
+  if (flags.apply ?? /^y/i.test((await prompts.ask(question)) ?? "")) await copy(box, "pull", flags.dir, flags);
   else say(`nothing was applied; the changes stay in the thread: go on with --thread ${flags.thread}`);
-  return conflicts.length > 0 ? FAILED : 0;
+  return status;
 }
 
 export function listThreads(flags: AgentFlags): Promise<void> {
