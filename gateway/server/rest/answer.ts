@@ -8,7 +8,7 @@ import type { DispatchOptions } from "../../protocol/operations.js";
 import type { Principal } from "../../sandboxes/principal.js";
 import type { Gateway } from "../gateway.js";
 import { type Query, readRequest } from "./request.js";
-import { NDJSON, type Route } from "./routes.js";
+import { CANCEL, NDJSON, type Route, TRANSIENT } from "./routes.js";
 
 /** A way to send a call's answer. Until its first byte, an error can still be an HTTP error. */
 interface Form {
@@ -31,7 +31,14 @@ export async function answer(
     const address = addressOf(request);
     const { input, body } = await readRequest(route, request.query as Query, request.raw);
     if (route.name === "files.write") await refuseIfNeverFits(request, principal, address, gateway);
-    const call = gateway.calls.start(principal, route.name, input, { ...address, body, sink: form.sink });
+    const isCancel = route.name === "exec" && CANCEL in request.headers;
+    if (isCancel && address.key === undefined) {
+      throw new FumehoodError("invalid_input", "Fumehood-Cancel needs the Idempotency-Key of the command to cancel.");
+    }
+    // A resumed call that is cancelled kills the job that its first try started.
+    const resume = isCancel ? { offset: 0, inputOffset: 0 } : undefined;
+    const call = gateway.calls.start(principal, route.name, input, { ...address, body, resume, sink: form.sink });
+    if (isCancel) call.cancel();
     // With no key nobody could come back for the result, so an interrupted curl ends its command.
     const onGone = (): void => (address.key === undefined && route.name === "exec" ? call.cancel() : call.disconnect());
     if (response.destroyed) onGone();
@@ -56,9 +63,10 @@ function listen(response: ServerResponse, onClose: () => void): () => void {
 export function addressOf({ params, headers }: FastifyRequest): DispatchOptions {
   const { sandbox } = params as { sandbox?: string };
   const [user, key] = [headers["fumehood-user"], headers["idempotency-key"]] as Array<string | undefined>;
+  const transient = TRANSIENT in headers;
   try {
     // Node reads a header's bytes as Latin-1.
-    return { sandbox, key, user: user && decodeURIComponent(Buffer.from(user, "latin1").toString()) };
+    return { sandbox, key, transient, user: user && decodeURIComponent(Buffer.from(user, "latin1").toString()) };
   } catch {
     throw new FumehoodError("invalid_input", "Fumehood-User must be percent-encoded.");
   }

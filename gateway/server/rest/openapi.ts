@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { serializedError } from "../../protocol/schemas.js";
 import { VERSION } from "../../version.js";
-import { INPUT_LENGTH, jsonSchema, NDJSON, ROUTES, type Route } from "./routes.js";
+import { CANCEL, INPUT_LENGTH, jsonSchema, NDJSON, ROUTES, type Route, TRANSIENT } from "./routes.js";
 
 const BYTES = { "application/octet-stream": {} };
 const json = (schema: object): object => ({ "application/json": { schema } });
@@ -13,7 +13,8 @@ const text = (name: string, place: "path" | "header", description: string): obje
   schema: { type: "string" },
 });
 
-function parametersOf({ operation, method, input }: Route): object[] {
+function parametersOf({ name, operation, method, input }: Route): object[] {
+  const takesKey = operation.changes && !operation.global;
   const inQuery = method !== "POST" || operation.body === "required" ? Object.entries(input.properties ?? {}) : [];
   return [
     !operation.global && text("sandbox", "path", "The sandbox's name or id."),
@@ -23,9 +24,10 @@ function parametersOf({ operation, method, input }: Route): object[] {
       return { name, in: "query", required, ...(isNested ? { content: json(schema) } : { schema }) };
     }),
     !operation.admin && text("Fumehood-User", "header", "With a service token: the user to act for, percent-encoded."),
-    operation.changes &&
-      !operation.global &&
+    takesKey &&
       text("Idempotency-Key", "header", "A repeat with the same key gets the first outcome, and does not run again."),
+    takesKey && text(TRANSIENT, "header", "The key serves only for retries, so the outcome is not kept for long."),
+    name === "exec" && text(CANCEL, "header", "On a repeat of a call with a key: kill the command."),
     operation.body &&
       text(INPUT_LENGTH, "header", "The body starts with this many bytes of JSON input, in place of the query."),
   ].filter((parameter) => typeof parameter === "object");

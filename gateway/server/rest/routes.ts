@@ -12,6 +12,8 @@ export interface Route {
 }
 
 export const INPUT_LENGTH = "fumehood-input-length";
+export const CANCEL = "fumehood-cancel";
+export const TRANSIENT = "fumehood-transient";
 export const NDJSON = "application/x-ndjson";
 
 export function jsonSchema(schema: z.ZodType, io: "input" | "output"): z.core.JSONSchema.BaseSchema {
