@@ -1,24 +1,23 @@
-import {
-  type BackendProtocolV2,
-  type DeleteResult,
-  type EditResult,
-  type FileDownloadResponse,
-  type FileOperationError,
-  type FileUploadResponse,
-  type GlobResult,
-  type GrepResult,
-  type LsResult,
-  normalizeReadPagination,
-  type ReadRawResult,
-  type ReadResult,
-  type WriteResult,
+import type {
+  BackendProtocolV2,
+  DeleteResult,
+  EditResult,
+  FileDownloadResponse,
+  FileOperationError,
+  FileUploadResponse,
+  GlobResult,
+  GrepResult,
+  LsResult,
+  ReadRawResult,
+  ReadResult,
+  WriteResult,
 } from "deepagents";
 import PQueue from "p-queue";
 import type { ChangeOptions, Files } from "../client/files.js";
 import { MIB } from "../protocol/bounds.js";
 import { type ErrorCode, FumehoodError } from "../protocol/errors.js";
 import { binaryTypeOf } from "./file-types.js";
-import { idempotencyKey, type RunConfig } from "./run-config.js";
+import { idempotencyKey, type RunConfig } from "./run-identity.js";
 
 // deepagents recognises this text, and refuses larger media than this.
 const EMPTY_FILE = "System reminder: File exists but has empty contents";
@@ -63,7 +62,7 @@ export class BoxFiles implements BackendProtocolV2 {
     if (mimeType) {
       return { content: await this.files.readBytes(path, { ...this.reading, maxBytes: MAX_MEDIA_BYTES }), mimeType };
     }
-    const { offset, limit } = normalizeReadPagination(from, count);
+    const [offset, limit] = [wholeOrZero(from), wholeOrZero(count)];
     const { text, lines, more, totalLines } = await this.files.readLines(path, { ...this.reading, offset, limit });
     if (totalLines === 0 && limit > 0) return { content: EMPTY_FILE, mimeType: "text/plain" };
     if (lines === 0 && limit > 0)
@@ -157,6 +156,11 @@ export class BoxFiles implements BackendProtocolV2 {
   private changing(operation: string, input: unknown): ChangeOptions {
     return { ...this.reading, idempotencyKey: idempotencyKey(this.config, operation, input) };
   }
+}
+
+/** Models send negative and fractional line numbers too. */
+function wholeOrZero(number: number): number {
+  return number > 0 && number < Infinity ? Math.floor(number) : 0;
 }
 
 function concernsOneFile({ code }: FumehoodError): boolean {

@@ -2,9 +2,9 @@ import { hash } from "node:crypto";
 import { StateBackend, StoreBackend } from "deepagents";
 import { isWithin } from "../protocol/paths.js";
 import { type RunConfig, threadName } from "./run-config.js";
+import { OFFLOAD_FOLDERS } from "./system-prompt.js";
 
-/** Where deepagents puts large tool results, summarised history and media. None of that belongs in the box. */
-export const OFFLOAD_FOLDERS = ["/large_tool_results", "/conversation_history", "/blobs"];
+export { OFFLOAD_FOLDERS };
 
 export function isOffload(path: string): boolean {
   return OFFLOAD_FOLDERS.some((folder) => isWithin(path, folder));

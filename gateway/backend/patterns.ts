@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { resolvePath, writableFolders } from "../protocol/paths.js";
 
 /**
  * Models write `/workspace/src/*.py` as a pattern as readily as a path. If the pattern leads into one of `folders`,
@@ -13,4 +14,15 @@ export function anchor(pattern: string, path: string, folders: string[]): { patt
     if (whole) return { pattern: whole.slice(folder.length + 1), path: folder };
   }
   return { pattern, path };
+}
+
+/** The same for a sandbox. The tools pass "/" when the model names no path, and it does not mean the whole image. */
+export function anchorInBox(
+  pattern: string,
+  path: string,
+  workdir: string,
+  more: string[] = [],
+): ReturnType<typeof anchor> {
+  const search = anchor(pattern, resolvePath(path, workdir), [...writableFolders(workdir), ...more]);
+  return search.path === "/" ? { ...search, path: workdir } : search;
 }

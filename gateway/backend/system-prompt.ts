@@ -1,9 +1,11 @@
 import { HOME, TMP } from "../protocol/paths.js";
-import { OFFLOAD_FOLDERS } from "./offloads.js";
+
+/** Where deepagents puts large tool results, summarised history and media. None of that belongs in the box. */
+export const OFFLOAD_FOLDERS = ["/large_tool_results", "/conversation_history", "/blobs"];
 
 /** deepagents has no default prompt, and a model that is not told what the shell cannot see retries for ever. */
-export function systemPrompt(workdir: string, otherRoutes: string[] = []): string {
-  const outside = [...otherRoutes, ...OFFLOAD_FOLDERS].map((folder) => `${folder}/`).join(", ");
+export function systemPrompt(workdir: string, otherRoutes: string[] = [], offloads = OFFLOAD_FOLDERS): string {
+  const outside = [...otherRoutes, ...offloads].map((folder) => `${folder}/`).join(", ");
   return `## Sandbox
 
 You work in a Linux sandbox with no root.
