@@ -44,8 +44,9 @@ def test_users_are_kept_apart(hood: Fumehood) -> None:
 def test_wrong_settings_show_at_once(gateway: Gateway, network: Network) -> None:
     with pytest.raises(FumehoodError, match="FUMEHOOD_TOKEN"):
         Fumehood(gateway.url)
-    with pytest.raises(FumehoodError, match="url"):
-        Fumehood("localhost:1", "token")
+    for url in ["localhost:1", "http://localhost:port"]:
+        with pytest.raises(FumehoodError, match="url"):
+            Fumehood(url, "token")
     with Fumehood(gateway.url, "wrong") as hood, pytest.raises(FumehoodError, match="not one of this gateway's"):
         hood.sandbox()
     with pytest.raises(FumehoodError, match="closed"):

@@ -35,7 +35,7 @@ class Fumehood:
         """
         url = url or os.environ.get("FUMEHOOD_URL") or "http://127.0.0.1:7411"
         token = (os.environ.get("FUMEHOOD_TOKEN", "") if token is None else token).strip()
-        if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", url):
+        if not re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/[^\s?#]*)?", url):
             raise FumehoodError("invalid_input", "The gateway's url is invalid.", "Write it like http://127.0.0.1:7411")
         if not re.fullmatch(r"[!-~]+", token):
             hint = "Pass token, or set FUMEHOOD_TOKEN, as `fumehood token create` prints it."
