@@ -78,11 +78,11 @@ describe.for([
 test("the tools are the table's operations, less those that a model should not have", () => {
   const offered = TOOLS.all.map(({ operation }) => operation);
   const withheld = Object.keys(operations).filter((name) => !offered.includes(name));
-  expect(withheld.filter((name) => !/^(tree|baseline|memory|secret|token)\./.test(name))).toEqual([
+  expect(withheld.filter((name) => !/^(tree|baseline|checkpoint|memory|secret|token)\./.test(name))).toEqual([
     ...["sandbox.markPrepared", "sandbox.setReadOnly", "sandbox.setNetwork", "files.writeMany", "port.connect"],
     ...["identity", "audit.list", "usage", "prune"],
   ]);
-  expect(offered.filter((name) => /^(memory|secret|token)\./.test(name))).toEqual([]);
+  expect(offered.filter((name) => /^(checkpoint|memory|secret|token)\./.test(name))).toEqual([]);
   const readOnly = TOOLS.all.filter(({ annotations }) => annotations.readOnlyHint).map(({ name }) => name);
   expect(readOnly).toContain("files_read_lines");
   expect(readOnly).not.toContain("exec");
@@ -124,6 +124,18 @@ test("results suit a model, whatever the box holds", async () => {
   expect((await call("process_wait", { id })).text).toBe("SHOUT\n[exit code 0]");
 });
 
+test("a model can take a snapshot, see what changed, fork and go back", async () => {
+  const { call } = await (await start()).http();
+  await call("files_write", { path: "a", content: "old\n" });
+  await call("snapshot_create", { label: "before" });
+  await call("files_write", { path: "a", content: "new\n" });
+  expect((await call("snapshot_diff", { from: "before" })).structuredContent.patch).toContain("-old\n+new\n");
+  await call("sandbox_fork", { name: "trial" });
+  await call("snapshot_restore", { id: "before" });
+  expect((await call("files_read", { path: "a" })).text).toBe("old\n");
+  expect((await call("files_read", { path: "a", sandbox: "trial" })).text).toBe("new\n");
+});
+
 test("a silent command gets heartbeats, and a cancel ends only its own client's call", async () => {
   const { http } = await start();
   const [first, second] = [await http(), await http()];
@@ -156,7 +168,7 @@ test("a client has its token's sandboxes, or the one that its address names, als
   await pinned.call("files_write", { path: "a", content: "kept" });
   await ann.call("sandbox_open", { name: "other" });
   expect(await pinned.call("exec", { command: "true", sandbox: "other" })).toMatchObject({ isError: true });
-  expect((await pinned.toolNames()).filter((name) => /^sandbox_(open|list|destroy)/.test(name))).toEqual([]);
+  expect((await pinned.toolNames()).filter((name) => /^sandbox_(open|list|fork|destroy)/.test(name))).toEqual([]);
   expect((await names(await asUser("ann"))).sort()).toEqual(["other", "shop"]);
   expect((await (await asUser("bob")).call("files_read", { path: "a", sandbox: "shop" })).isError).toBe(true);
 

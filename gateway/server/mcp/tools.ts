@@ -14,15 +14,17 @@ export interface Tool {
 
 /** Every other operation is a tool. */
 const WITHHELD = [
-  // The parts of push, pull and set-up.
-  /^(tree\.|baseline\.|files\.writeMany$|sandbox\.markPrepared$)/,
+  // The parts of push, pull, set-up and an agent's rewind.
+  /^(tree\.|baseline\.|checkpoint\.|files\.writeMany$|sandbox\.markPrepared$)/,
   // A model must not loosen its own confinement,
   /^sandbox\.(setNetwork|setReadOnly)$/,
   // nor reach what its owner keeps beside the sandboxes.
   /^(secret\.|memory\.|audit\.|usage$|prune$|identity$)/,
 ];
-/** For the same reason. An image's name would also reach any registry, past the allow-list. */
-const WITHHELD_FIELDS = ["network", "image", "runtime", "limits"];
+/** For the same reasons. An image's name would also reach any registry, past the allow-list. */
+const WITHHELD_FIELDS = ["withSteps", "network", "image", "runtime", "limits"];
+/** These make no sense for a model that has only one sandbox. */
+const NOT_WHEN_PINNED = ["sandbox.destroy", "sandbox.fork"];
 
 /** Where the table's summary speaks of a body or of data, or leaves out what a model needs. */
 const DESCRIPTIONS: Partial<Record<OperationName, string>> = {
@@ -31,6 +33,7 @@ const DESCRIPTIONS: Partial<Record<OperationName, string>> = {
   "files.readLines": "Read a range of a text file's lines. The offset counts from 0.",
   "files.write": "Replace or create a file, making its parent folders.",
   "process.write": "Send content to a process's stdin, and then close that if end is set.",
+  "snapshot.restore": "Put the files back as in the snapshot of this id or label, first saving the present as another.",
   "sandbox.open": "Get the sandbox of this name, or create one. With fresh, its files are destroyed first.",
 };
 
@@ -62,7 +65,7 @@ function toolFor(name: OperationName, isPinned: boolean): Tool {
 function toolsFor(isPinned: boolean): Tool[] {
   return Object.entries<Operation>(operations)
     .filter(([name, { admin, duplex }]) => !admin && !duplex && !WITHHELD.some((pattern) => pattern.test(name)))
-    .filter(([name, { global }]) => !isPinned || (!global && name !== "sandbox.destroy"))
+    .filter(([name, { global }]) => !isPinned || (!global && !NOT_WHEN_PINNED.includes(name)))
     .map(([name]) => toolFor(name as OperationName, isPinned));
 }
 
