@@ -67,6 +67,13 @@ test("fumehood/client loads no dockerode, SQLite or deepagents", async () => {
   expect(await packagesLoadedBy("fumehood/client")).toEqual(new Set(["zod"]));
 });
 
+test("the gateway loads the agent's libraries and MCP's only when they are used", async () => {
+  const loaded = await packagesLoadedBy("./dist/server/gateway.js");
+  expect([...loaded].filter((name) => /^(fastify|deepagents|@langchain|@modelcontext)/.test(name))).toEqual([
+    "fastify",
+  ]);
+});
+
 test("fumehood loads the engine and the database only on open()", async () => {
   const loaded = await packagesLoadedBy("fumehood");
   expect(["deepagents", "dockerode", "node:sqlite"].filter((name) => loaded.has(name))).toEqual(["deepagents"]);

@@ -24,7 +24,7 @@ import { parseInput, workdir } from "../protocol/schemas.js";
 import { BoxFiles, transferError } from "./box-files.js";
 import { mounted } from "./mount.js";
 import { isOffload, OFFLOAD_FOLDERS, offloadBackend } from "./offloads.js";
-import { anchor } from "./patterns.js";
+import { anchorInBox } from "./patterns.js";
 import { currentConfig, idempotencyKey, type RunConfig } from "./run-config.js";
 import { systemPrompt } from "./system-prompt.js";
 import { ThreadSandboxes, type ThreadSandboxOptions } from "./thread-sandboxes.js";
@@ -160,7 +160,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
   }
 
   glob(pattern: string, path = "/"): Promise<GlobResult> {
-    const search = this.anchored(pattern, path);
+    const search = anchorInBox(pattern, path, this.workdir, OFFLOAD_FOLDERS);
     return this.at(search.path, (place, resolved) => place.glob(search.pattern, resolved));
   }
 
@@ -171,7 +171,7 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     maxCount?: number | null,
     options?: { ignoreCase?: boolean },
   ): Promise<GrepResult> {
-    const search = this.anchored(glob ?? "", path ?? "/");
+    const search = anchorInBox(glob ?? "", path ?? "/", this.workdir, OFFLOAD_FOLDERS);
     return this.at(search.path, (place, resolved) =>
       place.grep(pattern, resolved, search.pattern || null, maxCount, options),
     );
@@ -190,13 +190,6 @@ export class SandboxBackend implements SandboxBackendProtocolV2 {
     const download = (place: Place, batch: Array<{ path: string }>) =>
       place.downloadFiles(batch.map(({ path }) => path));
     return this.transfer<FileDownloadResponse>(paths, download, { content: null });
-  }
-
-  /** The tools pass "/" when the model names no path, and it does not mean the whole image. */
-  private anchored(pattern: string, path: string): ReturnType<typeof anchor> {
-    const { workdir } = this;
-    const search = anchor(pattern, resolvePath(path, workdir), [...writableFolders(workdir), ...OFFLOAD_FOLDERS]);
-    return search.path === "/" ? { ...search, path: workdir } : search;
   }
 
   private change<Result extends { error?: string }>(

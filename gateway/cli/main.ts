@@ -93,6 +93,11 @@ withImage(
   .option("--apply", "copy the changes back without asking")
   .option("--no-apply", "only show the changes")
   .action(lazily(agents, "agent"));
+withDataFolder(withSpec(withCopying(client("mcp", "Serve sandboxes to a coding assistant, as MCP on stdio."))))
+  .option("--sandbox <name>", "keep to this one sandbox, whose files outlive the server")
+  .option("--dir <folder>", "a folder to copy into the sandbox")
+  .option("--pull", "let the assistant copy the sandbox's changes back to that folder")
+  .action(lazily(() => import("./commands/mcp.js"), "mcp"));
 const thread = program.command("thread").description("List and delete the agent's conversations.");
 agentCommand("ls", "List your threads.", thread).action(lazily(agents, "listThreads"));
 agentCommand("rm <thread...>", "Delete threads, with their sandboxes.", thread).action(lazily(agents, "removeThreads"));

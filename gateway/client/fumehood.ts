@@ -66,6 +66,11 @@ export class Fumehood implements AsyncDisposable {
     return this.link.identity;
   }
 
+  /** Calls any operation of the table by its name. */
+  get dispatch(): Dispatch {
+    return this.link.dispatch;
+  }
+
   get home(): Home | undefined {
     return this.link.home;
   }

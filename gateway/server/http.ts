@@ -5,10 +5,12 @@ import { FumehoodError, sentence } from "../protocol/errors.js";
 import { fileError } from "../protocol/file-errors.js";
 import { restarting } from "./calls.js";
 import type { Gateway } from "./gateway.js";
+import { routeMcp } from "./mcp/route.js";
 import { refuseForeignSites } from "./origin.js";
 import { refusal } from "./refusal.js";
 import { answer } from "./rest/answer.js";
 import { openApiDocument } from "./rest/openapi.js";
+import { routePython } from "./rest/python.js";
 import { ROUTES } from "./rest/routes.js";
 
 /** Keep-alive probes find a peer that vanished while its call was silent. */
@@ -96,6 +98,8 @@ export function createHttpServer(gateway: Gateway): FastifyInstance {
     app.route({ method: route.method, url, handler: (request, reply) => answer(route, request, reply, gateway) });
   }
   gateway.threads.route(app);
+  routePython(app, gateway);
+  routeMcp(app, gateway);
 
   app.server.on("upgrade", (request, socket, head) => void sockets.upgrade(request, socket, head));
   return app;

@@ -63,7 +63,7 @@ export async function glob(
 function compile(pattern: string): RegExp {
   try {
     // With the flag `s`, a wildcard matches a newline in a name too.
-    return picomatch.makeRe(pattern, { dot: true, strictBrackets: true, debug: true, flags: "s" });
+    return picomatch.makeRe(pattern, { dot: true, posix: true, strictBrackets: true, debug: true, flags: "s" });
   } catch (error) {
     throw new FumehoodError("invalid_input", `The pattern '${pattern}' is invalid: ${sentence(error)}`);
   }

@@ -53,10 +53,13 @@ export function beginWrite(path: string, mode?: number, links = 0): PendingFile 
 }
 
 export async function write(
-  { path }: Parsed<"files.write">,
+  { path, overwrite = true }: Parsed<"files.write">,
   body: AsyncIterable<Buffer>,
   disk: DiskWatch,
 ): Promise<Output<"files.write">> {
+  if (!overwrite && lstatSync(path, { throwIfNoEntry: false })) {
+    throw new FumehoodError("file_changed", `'${path}' already exists.`, { hint: "Edit it, or use another path." });
+  }
   await beginWrite(path).fill(async (append) => {
     for await (const piece of body) {
       if (!isWithin(path, TMP)) await disk.reserve(piece.length);

@@ -6,6 +6,7 @@ import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
 import { client, misses, scratch, theirs } from "./harness.js";
 import { network } from "./network.js";
+import { python } from "./python.js";
 import { snapshots } from "./snapshots.js";
 
 try {
@@ -13,6 +14,7 @@ try {
   console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.versions.node}, Docker ${Version}`);
   await embedded();
   await gateway();
+  await python();
   await agent();
   await network();
   await snapshots();

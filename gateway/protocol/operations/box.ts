@@ -30,7 +30,7 @@ export const boxOperations = {
   },
   "files.write": {
     summary: "Replace or create a file with the body, making its parent folders.",
-    input: atPath,
+    input: atPath.extend({ overwrite: z.boolean().optional().describe("If false, an existing file is an error.") }),
     output: nothing,
     changes: true,
     body: "required",
