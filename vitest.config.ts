@@ -32,6 +32,7 @@ export default defineConfig({
       project("gateway", ["test/gateway/!(postgres).test.ts", BEHAVIOUR], viaGateway),
       project("agent", [AGENT]),
       project("postgres", onPostgres, { globalSetup: "test/support/postgres.ts" }),
+      project("peers", ["test/peers/*.test.ts"], { globalSetup: ["test/support/postgres.ts", "test/support/s3.ts"] }),
       project("embedded, alone", GREEDY, alone),
       project("gateway, alone", GREEDY, { ...alone, ...viaGateway }),
       project("network", ["test/network/*.test.ts"]),

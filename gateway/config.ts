@@ -54,6 +54,16 @@ export const openOptions = z.strictObject({
     .string()
     .regex(/^postgres(ql)?:\/\//, "Expected postgres://user:password@host/database")
     .optional(),
+  /** An S3-compatible bucket for snapshots, instead of the data folder. */
+  snapshotStore: z
+    .strictObject({
+      bucket: path,
+      prefix: z.string().default(""),
+      /** For any other than AWS. */
+      endpoint: z.url({ protocol: /^https?$/ }).optional(),
+      region: path.optional(),
+    })
+    .optional(),
   /** The engine's address, as DOCKER_HOST would spell it. */
   dockerHost: path.optional(),
   /** For sandboxes that do not choose one. */
@@ -150,11 +160,11 @@ export function loadConfig(options: OpenOptions = {}, env: NodeJS.ProcessEnv = p
 /** What the command line takes from the environment. */
 export function commandLineDefaults(
   env = process.env,
-): Partial<Record<"url" | "token" | "user" | "config" | "editor", string>> {
-  const [url, token, user, config] = ["URL", "TOKEN", "USER", "CONFIG"].map(
+): Partial<Record<"url" | "token" | "user" | "config" | "editor" | "peerAddress", string>> {
+  const [url, token, user, config, peerAddress] = ["URL", "TOKEN", "USER", "CONFIG", "PEER_ADDRESS"].map(
     (name) => env[`FUMEHOOD_${name}`] || undefined,
   );
-  return { url, token, user, config, editor: env.VISUAL || env.EDITOR || undefined };
+  return { url, token, user, config, peerAddress, editor: env.VISUAL || env.EDITOR || undefined };
 }
 
 /** The providers' clients read the keys themselves. */

@@ -8,11 +8,13 @@ import { DockerClient } from "./engine/docker/client.js";
 import { DockerEngine } from "./engine/docker/docker-engine.js";
 import { ensureDefaultImage } from "./engine/docker/image.js";
 import { FumehoodError } from "./protocol/errors.js";
+import { Turns } from "./protocol/waiting.js";
 import { Dispatcher } from "./sandboxes/dispatch.js";
 import type { Handlers } from "./sandboxes/handlers/call.js";
 import { Journal } from "./sandboxes/journal.js";
 import { AllowLists } from "./sandboxes/network/allow-list.js";
 import { Secrets } from "./sandboxes/network/secrets.js";
+import { type Peers, Places } from "./sandboxes/peers.js";
 import { identityOf, type Principal } from "./sandboxes/principal.js";
 import { Registry } from "./sandboxes/registry.js";
 import type { Observer } from "./sandboxes/services.js";
@@ -23,7 +25,8 @@ import { BaselineTable } from "./storage/baseline-table.js";
 import type { Database, Storage } from "./storage/database.js";
 import { JournalTable } from "./storage/journal-table.js";
 import { openStorage } from "./storage/open.js";
-import { PackFolder } from "./storage/pack-store.js";
+import { openPackStore } from "./storage/pack-store.js";
+import { PlaceTable } from "./storage/place-table.js";
 import { ProcessTable } from "./storage/process-table.js";
 import { SandboxTable } from "./storage/sandbox-table.js";
 import { SecretTable } from "./storage/secret-table.js";
@@ -37,13 +40,15 @@ export interface Host {
   dispatcher: Dispatcher;
   registry: Registry;
   client: DockerClient;
-  close(reason: FumehoodError): Promise<void>;
+  /** `last` runs when the containers have been let go, and the database is still open. */
+  close(reason: FumehoodError, last?: () => Promise<void>): Promise<void>;
 }
 
 /** What a server adds. With a policy, containers outlive the host, for the next one to adopt. */
 export interface Serving {
   policy?: Policy;
   observer?: Observer;
+  peers?: Peers;
   handlers?: Partial<Handlers>;
   /** If they are not in the host's own database. */
   secretsIn?: Database;
@@ -65,13 +70,23 @@ export async function openHost(config: Config, { database, instanceId }: Storage
     throw error;
   });
   const settings = { ...config, image: config.image ?? image, policy: serving?.policy };
+  const packs = await openPackStore(config, instanceId).catch(async (error) => {
+    await closeDatabases();
+    throw error;
+  });
+  const [peers, turns] = [serving?.peers, new Turns()];
+  const exclusively: Peers["exclusively"] = (tenant, work) =>
+    peers?.exclusively(tenant, work) ?? turns.take(tenant, work);
   const key = new MasterKey(config.dataDir, config.secretsKey);
   const registry = new Registry({
     settings,
     egress: { outbound: new Outbound(config.egress), authority: new Authority(() => key.derive("authority")) },
     allowLists: new AllowLists(settings),
     secrets: new Secrets(new SecretTable(serving?.secretsIn ?? database), key),
-    snapshots: new SnapshotStore(database, new PackFolder(config.dataDir, instanceId), settings),
+    snapshots: new SnapshotStore(database, packs, settings, exclusively, peers !== undefined),
+    exclusively,
+    peers,
+    places: peers && new Places(new PlaceTable(database), peers, settings.policy as Policy),
     observer: serving?.observer ?? NO_OBSERVER,
     engine: new DockerEngine(client, instanceId, { ...config, defaultImage: image }),
     database,
@@ -83,8 +98,9 @@ export async function openHost(config: Config, { database, instanceId }: Storage
   });
   const dispatcher = new Dispatcher(registry, serving?.handlers);
 
-  const close = async (reason: FumehoodError): Promise<void> => {
+  const close = async (reason: FumehoodError, last?: () => Promise<void>): Promise<void> => {
     await dispatcher.close(reason, serving?.policy ? "leave" : "close");
+    await last?.();
     client.close();
     await closeDatabases();
   };

@@ -26,7 +26,7 @@ async function liar() {
   const fields = { id: "box", tenant: "t", owner: "", spec: {}, workspaceVolume: "", homeVolume: "" };
   const row = await new SandboxTable(database).insert({ ...fields, leaseEpoch: 0, leaseExpiresAt: 0, createdAt: 0 });
   const settings = { dataDir, minFreeDiskMb: 0, policy: { quotaOf: () => ({ snapshotsMb: 1 }) } };
-  const store = new SnapshotStore(database, new PackFolder(dataDir, "test"), settings);
+  const store = new SnapshotStore(database, new PackFolder(dataDir, "test"), settings, (_, work) => work());
   const take = (entries, contents) => {
     async function call(operation, _input, { sink }) {
       const lines = entries.map((entry) => `${JSON.stringify(entry)}\n`).join("");

@@ -57,6 +57,7 @@ class Call {
     const isNewRun = method === "POST" && kind === "runs" && rest.length === 0;
     if (isNewRun && [undefined, "stream", "wait"].includes(item)) return this.startRun(threadId, item);
     const thread = await threads.get(threadId);
+    await runs.claim(thread);
     if (thread.status === "busy") await runs.recover(thread);
     return kind === "runs" && item
       ? this.onRun(thread, item, [method, ...rest].join(" "))

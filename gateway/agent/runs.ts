@@ -2,6 +2,7 @@ import { uuid6 } from "@langchain/langgraph-checkpoint";
 import { FumehoodError } from "../protocol/errors.js";
 import { Turns } from "../protocol/waiting.js";
 import { holderIsGone, newHolder } from "../sandboxes/leases.js";
+import { HeldElsewhere } from "../sandboxes/peers.js";
 import type { Principal } from "../sandboxes/principal.js";
 import type { Services } from "../sandboxes/services.js";
 import { type RunRow, RunTable } from "../storage/run-table.js";
@@ -76,11 +77,20 @@ export class Runs {
         updatedAt: Date.now(),
       },
     };
-    await audit(row.id);
-    await this.table.add(row);
+    await this.services.exclusively(tenant, async () => {
+      await this.refuseOverQuota(tenant);
+      await audit(row.id);
+      await this.table.add(row);
+    });
     this.track(row);
     await this.advance(thread);
     return this.live.get(row.id)?.row ?? row;
+  }
+
+  async refuseOverQuota(tenant: string): Promise<void> {
+    const quota = this.services.settings.policy?.quotaOf(tenant).runs ?? Infinity;
+    if ((await this.table.countActive(tenant)) < quota) return;
+    throw new FumehoodError("rate_limited", `The tenant is limited to ${quota} runs at once.`);
   }
 
   /** In the thread's turn. It resolves when the run has ended, and its command has been killed. */
@@ -93,10 +103,28 @@ export class Runs {
     await (run.driven ?? this.end(run, "interrupted"));
   }
 
-  /** Takes over the runs of processes that have died. A gateway at its start knows that all others have. */
-  async recover(thread: ThreadKey | "all"): Promise<void> {
-    const rows = await this.table.active(thread === "all" ? undefined : thread);
-    for (const row of rows.filter(({ holder }) => thread === "all" || holderIsGone(holder))) {
+  /** Among several gateways, only one runs a thread. The others get an error by which they find it. */
+  async claim(thread: ThreadKey): Promise<void> {
+    const { peers } = this.services;
+    if (!peers || [peers.holder, null].includes(await this.threads.claim(thread, peers.holder))) return;
+    throw new HeldElsewhere(thread.threadId, "thread_busy", "Another gateway runs the thread.");
+  }
+
+  /** For a gateway: at its start, when any that ran alone before it has died, and whenever a peer has left. */
+  async recoverAll(): Promise<void> {
+    for (const row of await this.table.active()) {
+      if (row.holder === this.holder) continue;
+      await this.claim(row).then(
+        () => this.recover(row, true),
+        (error) => (error instanceof HeldElsewhere ? undefined : Promise.reject(error)),
+      );
+    }
+  }
+
+  /** Takes over the runs of processes that have died. So has any other that had a thread which is now claimed. */
+  async recover(thread: ThreadKey, othersAreGone = this.services.peers !== undefined): Promise<void> {
+    const rows = await this.table.active(thread);
+    for (const row of rows.filter(({ holder }) => holder !== this.holder && (othersAreGone || holderIsGone(holder)))) {
       const taken = await this.table.update(row, { holder: this.holder, attempts: row.attempts + 1 });
       if (!taken) continue;
       const run = this.track(taken);

@@ -100,15 +100,13 @@ export class Threads {
 
   async startRun(threadId: string, request: requests.RunRequest): Promise<RunRow> {
     const { runs, principal } = this;
-    const { audit, settings } = this.host.registry.services;
+    const { audit } = this.host.registry.services;
     await this.checkAgent(request.config?.configurable?.model);
-    const quota = settings.policy?.quotaOf(principal.tenant).runs ?? Infinity;
-    if ((await runs.table.countActive(principal.tenant)) >= quota) {
-      throw new FumehoodError("rate_limited", `The tenant is limited to ${quota} runs at once.`);
-    }
-    await runs.recover({ ...principal, threadId });
+    await runs.refuseOverQuota(principal.tenant);
     if (request.if_not_exists === "create")
       await this.create({ thread_id: threadId, metadata: {}, if_exists: "do_nothing" });
+    await runs.claim(await this.get(threadId));
+    await runs.recover({ ...principal, threadId });
 
     return runs.inTurn({ ...principal, threadId }, async () => {
       const thread = await this.get(threadId);

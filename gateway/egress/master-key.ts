@@ -15,7 +15,7 @@ export class MasterKey {
     private material?: string,
   ) {}
 
-  derive(purpose: "secrets" | "authority"): Buffer {
+  derive(purpose: "secrets" | "authority" | "peers"): Buffer {
     this.material ??= readOrCreate(join(this.dataDir, KEY_FILE));
     return Buffer.from(hkdfSync("sha256", this.material, "fumehood", purpose, 32));
   }

@@ -34,6 +34,8 @@ export interface Engine {
   obtainImage(name: string, onProgress: (line: string) => void): Promise<string>;
   /** Returns the new container's id. Fails with `files_lost` if a volume has vanished. */
   create(spec: ContainerSpec): Promise<string>;
+  /** Whether nothing that an earlier client sends can reach the executor once another has attached. */
+  readonly displacesOnAttach?: boolean;
   /** Returns the container's stdin; destroy it to detach. It works before `start` too. */
   attach(id: string, handlers: AttachHandlers): Promise<Writable>;
   start(id: string): Promise<void>;

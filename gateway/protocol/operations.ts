@@ -42,6 +42,8 @@ export interface DispatchOptions extends CallOptions {
   key?: string;
   /** The key serves only to survive a cut connection, so the outcome need not be kept for long. */
   transient?: boolean;
+  /** How many gateways have passed it on. */
+  hops?: number;
   /** For a call that is repeated after a cut: how much data the caller has, and where its body now starts. */
   resume?: { offset: number; inputOffset: number };
 }

@@ -10,6 +10,10 @@ export interface Slot {
   free(): void;
 }
 
+/** Each gateway gets an equal part of a quota that is too busy for the database to count. */
+export const shareOf = (quota: number, peers?: { count: number }): number =>
+  Math.min(quota, Math.max(1, Math.floor(quota / (peers?.count ?? 1))));
+
 /** One tenant's way in. Its queue keeps the tenant under its own cap, and feeds the shared one. */
 interface Lane {
   quota?: Quota;
@@ -32,6 +36,7 @@ export class Admission {
   constructor(
     private readonly settings: Pick<Settings, "maxContainers" | "policy">,
     private readonly onShortage: () => void,
+    private readonly peers?: { count: number },
   ) {
     this.shared = new PQueue({ concurrency: settings.maxContainers });
   }
@@ -65,7 +70,7 @@ export class Admission {
       if (this.closed) throw this.closed;
       signal?.throwIfAborted();
       const lane = this.laneOf(tenant);
-      if (lane.quota && lane.waiting >= lane.quota.queue && !this.hasRoomFor(tenant)) {
+      if (lane.quota && lane.waiting >= shareOf(lane.quota.queue, this.peers) && !this.hasRoomFor(tenant)) {
         throw new FumehoodError(
           "queue_full",
           `The tenant already has ${lane.waiting} sandboxes waiting for a container.`,

@@ -21,6 +21,7 @@ import { snapshotHandlers } from "./handlers/snapshots.js";
 import { upkeepHandlers } from "./handlers/upkeep.js";
 import { type Attempt, attemptId, UNJOURNALLED } from "./journal.js";
 import type { LiveSandbox } from "./live-sandbox.js";
+import { HeldElsewhere, type Peers } from "./peers.js";
 import { authorise, type Principal } from "./principal.js";
 import type { Registry } from "./registry.js";
 
@@ -57,7 +58,10 @@ export class Dispatcher {
     input: Input<Name>,
     options: DispatchOptions = {},
   ): Promise<Output<Name>> {
-    const result = this.audited(principal, operation, input, options);
+    const { peers } = this.registry.services;
+    const result = peers
+      ? this.routed(peers, principal, operation, input, options)
+      : this.audited(principal, operation, input, options);
     const leave = (): boolean => this.inFlight.delete(settled);
     const settled: Promise<unknown> = result.then(leave, leave);
     this.inFlight.add(settled);
@@ -69,6 +73,28 @@ export class Dispatcher {
     this.closed = reason;
     await this.registry.close(reason, containers);
     await Promise.all(this.inFlight);
+  }
+
+  /** Among several gateways, a call is for the one that holds its sandbox. That may show only when it needs the lease. */
+  private async routed(
+    peers: Peers,
+    caller: Principal,
+    name: OperationName,
+    input: unknown,
+    given: DispatchOptions,
+  ): Promise<unknown> {
+    const operation: Operation = operations[name];
+    const find = async (): Promise<LiveSandbox> =>
+      this.registry.get(authorise(caller, operation, given.user), given.sandbox);
+    // Whatever is wrong with the call is found again below, and audited.
+    const id = operation.global ? undefined : (await find().catch(() => undefined))?.row.id;
+    const options = { ...given, sandbox: id ?? given.sandbox };
+    const call = { caller, name, input, options };
+    if (id && !this.closed && !this.registry.services.leases.holds(id) && (await peers.isElsewhere(id, options)))
+      return peers.forward(id, call);
+    return this.audited(caller, name, input, options).catch((error) =>
+      error instanceof HeldElsewhere ? peers.forward(error.id, call) : Promise.reject(error),
+    );
   }
 
   private async audited(
@@ -84,7 +110,7 @@ export class Dispatcher {
     try {
       output = await this.handle(caller, name, given, options, audit);
     } catch (error) {
-      await audit?.failed(error, options.signal);
+      if (!(error instanceof HeldElsewhere && this.registry.services.peers)) await audit?.failed(error, options.signal);
       throw error;
     }
     await audit?.succeeded(output);

@@ -47,12 +47,12 @@ export class Housekeeping {
   }
 
   /** Frees a slot for each waiter. A tenant that is at its quota can only have one of its own. */
-  makeRoom(): void {
+  makeRoom(elsewhere: Array<[string, number]> = []): void {
     const { admission } = this.registry.services;
-    if (admission.waiting === 0) return;
+    if (admission.waiting === 0 && elsewhere.length === 0) return;
     const all = [...this.registry.live.values()];
     const { shared, byTenant } = admission.shortage();
-    for (const [tenant, needed] of byTenant) {
+    for (const [tenant, needed] of [...byTenant, ...elsewhere]) {
       this.releaseIdle(
         all.filter(({ row }) => row.tenant === tenant),
         needed,
@@ -106,6 +106,7 @@ export class Housekeeping {
       }
     }
     this.makeRoom();
+    if (live.size > 0) services.places?.shortage().then((waiting) => this.makeRoom(waiting), ignore);
     pool.maintain();
     if (live.size > 0) this.guardDisk().catch(ignore);
   }

@@ -3,6 +3,7 @@ import { existsSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { FumehoodError } from "../protocol/errors.js";
 import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
+import { HeldElsewhere, type Peers } from "./peers.js";
 
 const LEASE_MS = 15_000;
 const RENEW_AFTER_MS = LEASE_MS / 3;
@@ -23,7 +24,7 @@ export function sandboxNotFound(): FumehoodError {
 
 /** One process at a time may use a sandbox, since two clients of one container would garble each other's frames. */
 export class Leases {
-  private readonly holder = newHolder();
+  private readonly holder: string;
   private readonly held = new Set<string>();
   private renewedAt = Date.now();
   private renewing?: Promise<void>;
@@ -31,7 +32,21 @@ export class Leases {
   constructor(
     private readonly table: SandboxTable,
     private readonly onTakenOver: (sandboxId: string) => void,
-  ) {}
+    private readonly peers?: Pick<Peers, "holder">,
+  ) {
+    this.holder = peers?.holder ?? newHolder();
+  }
+
+  /** Whether another process has it. Among peers no lease runs out: they free those of a gateway that they replace. */
+  isAnothers({ leaseHolder, leaseExpiresAt }: Lease): boolean {
+    if (leaseHolder === null || leaseHolder === this.holder) return false;
+    return this.peers !== undefined || (leaseExpiresAt > Date.now() && !holderIsGone(leaseHolder));
+  }
+
+  /** The rows still name this process, which takes each up again when it next needs it. */
+  forgetAll(): void {
+    this.held.clear();
+  }
 
   holds(sandboxId: string): boolean {
     return this.held.has(sandboxId);
@@ -48,10 +63,10 @@ export class Leases {
     for (;;) {
       const row = await this.table.get(sandboxId);
       if (!row) throw sandboxNotFound();
-      if (row.leaseHolder !== this.holder && isInForce(row)) {
+      if (this.isAnothers(row)) {
         const [machine, pid] = JSON.parse(row.leaseHolder as string);
         const where = machine === MACHINE ? "" : ` on ${machine.split(" ")[0]}`;
-        throw new FumehoodError("sandbox_busy", `The sandbox is in use by process ${pid}${where}.`);
+        throw new HeldElsewhere(sandboxId, "sandbox_busy", `The sandbox is in use by process ${pid}${where}.`);
       }
       const taken = await this.table.update(row, this.lease(row.leaseEpoch + 1));
       if (!taken) continue;
@@ -84,10 +99,6 @@ export class Leases {
   private lease(leaseEpoch: number): Lease {
     return { leaseHolder: this.holder, leaseEpoch, leaseExpiresAt: Date.now() + LEASE_MS };
   }
-}
-
-export function isInForce(lease: Lease): boolean {
-  return lease.leaseExpiresAt > Date.now() && !holderIsGone(lease.leaseHolder);
 }
 
 export function isAbandoned(lease: Lease): boolean {

@@ -152,7 +152,8 @@ export class LiveSandbox {
     return this.holding(async () => {
       if (this.container || !this.row.containerId) return;
       if (this.services.admission.hasRoomFor(this.row.tenant)) await this.withSlot(undefined, () => this.adopt());
-      else await this.removeContainer(stoppedNotice("to make room for others"));
+      // Another gateway may have room.
+      else if (!this.services.peers) await this.removeContainer(stoppedNotice("to make room for others"));
     });
   }
 
@@ -292,16 +293,18 @@ export class LiveSandbox {
   }
 
   private async withSlot(signal: AbortSignal | undefined, getContainer: () => Promise<void>): Promise<void> {
-    const { admission } = this.services;
+    const { admission, places } = this.services;
     if (this.row.tenant === NOBODY.tenant && admission.room === 0) throw new Error("The pool never waits for a slot.");
     const stopWaiting = AbortSignal.any([this.interrupted.signal, ...(signal ? [signal] : [])]);
     this.slot = await admission.acquire(this.row.tenant, stopWaiting);
     // It may have been taken from the pool meanwhile.
     this.slot.chargeTo(this.row.tenant);
     try {
+      if (this.row.tenant !== NOBODY.tenant) await places?.wait(this.row, stopWaiting);
       await getContainer();
     } finally {
       if (!this.container) this.freeSlot();
+      if (!this.row.containerId) await places?.leave(this.row.id);
     }
   }
 
@@ -386,6 +389,7 @@ export class LiveSandbox {
       if (containerId) await recordLoss(this.row.id, this.services);
       // If this fails, the executor exits by itself for want of a gateway, or a later sweep removes it.
       if (containerId) await this.services.engine.remove(containerId).catch(() => {});
+      await this.services.places?.leave(this.row.id);
     } finally {
       this.freeSlot();
     }

@@ -1,5 +1,4 @@
 import { randomBytes } from "node:crypto";
-import PQueue from "p-queue";
 import { FumehoodError } from "../protocol/errors.js";
 import type { Parsed } from "../protocol/operations.js";
 import { WORKSPACE } from "../protocol/paths.js";
@@ -25,13 +24,11 @@ export class Registry {
   readonly live = new Map<string, LiveSandbox>();
   readonly outputPace = new OutputPace();
   private readonly housekeeping = new Housekeeping(this);
-  /** One at a time, so that no two both take a quota's last place. */
-  private readonly creations = new PQueue({ concurrency: 1 });
 
   constructor(parts: Omit<Services, "leases" | "admission" | "onIdle">) {
     const makeRoom = (): void => this.housekeeping.makeRoom();
-    const leases = new Leases(parts.table, (id) => this.live.get(id)?.surrender());
-    const admission = new Admission(parts.settings, makeRoom);
+    const leases = new Leases(parts.table, (id) => this.live.get(id)?.surrender(), parts.peers);
+    const admission = new Admission(parts.settings, makeRoom, parts.peers);
     this.services = { ...parts, leases, admission, onIdle: makeRoom };
     this.pool = new Pool(this.services, async (spec) => (await this.insert(NOBODY, spec)) as LiveSandbox);
   }
@@ -66,7 +63,9 @@ export class Registry {
       const spec = withOptions(base, options);
       const imageId = await engine.obtainImage(spec.image ?? settings.image, onProgress);
       if (row) await this.track(row).destroy();
-      const created = await this.creations.add(() => this.create({ ...identity, ...template?.fields }, spec, imageId));
+      const created = await this.services.exclusively(tenant, () =>
+        this.create({ ...identity, ...template?.fields }, spec, imageId),
+      );
       if (!created) continue;
       await template?.giveTo(created.row);
       return created;
@@ -93,6 +92,12 @@ export class Registry {
     const sandbox = this.live.get(row.id) ?? new LiveSandbox(row, this.services);
     this.live.set(row.id, sandbox);
     return sandbox;
+  }
+
+  /** For a gateway that may be about to be replaced. Its containers run on, and their calls can be picked up again. */
+  letGo(reason: FumehoodError): void {
+    this.services.leases.forgetAll();
+    for (const sandbox of this.live.values()) sandbox.surrender(reason);
   }
 
   /**
@@ -124,8 +129,12 @@ export class Registry {
   private async create(identity: Identity, spec: Spec, imageId: string): Promise<LiveSandbox | undefined> {
     if (identity.name && (await this.services.table.find(identity))) return undefined;
     await refuseOverQuota(identity.tenant, this.services);
-    const pooled = this.services.admission.isUnderQuota(identity.tenant) ? this.pool.take(spec, imageId) : undefined;
+    const { admission, places } = this.services;
+    const { tenant } = identity;
+    const hasRoom = admission.isUnderQuota(tenant) && ((await places?.isFree(tenant)) ?? true);
+    const pooled = hasRoom ? this.pool.take(spec, imageId) : undefined;
     if (!pooled) return this.insert(identity, spec);
+    await places?.take({ id: pooled.row.id, tenant });
     if (await pooled.claim({ ...identity, spec, createdAt: Date.now() })) return pooled;
     this.pool.discard(pooled);
   }

@@ -10,6 +10,7 @@ import type { Journal } from "./journal.js";
 import type { Leases } from "./leases.js";
 import type { AllowLists } from "./network/allow-list.js";
 import type { Secrets } from "./network/secrets.js";
+import type { Peers, Places } from "./peers.js";
 import type { Settings } from "./settings.js";
 import type { SnapshotStore } from "./snapshots/store.js";
 
@@ -33,6 +34,11 @@ export interface Services {
   allowLists: AllowLists;
   secrets: Secrets;
   snapshots: SnapshotStore;
+  /** For a look at a tenant's quota and the change that it allows, so that no two both take the last place. */
+  exclusively: Peers["exclusively"];
+  /** These two are there if other gateways share the database. */
+  peers?: Peers;
+  places?: Places;
   observer: Observer;
   leases: Leases;
   admission: Admission;

@@ -36,6 +36,7 @@ export interface Settings {
   auditRetentionMs: number;
   sweepEveryMs: number;
   minFreeDiskMb: number;
+  snapshotStore?: object;
   egress: { hosts?: string[]; groups: Record<string, string[]>; certificates: string[] };
   onProgress(line: string): void;
   policy?: Policy;

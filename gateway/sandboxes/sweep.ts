@@ -1,5 +1,5 @@
 import { destroyUnasked } from "./audit.js";
-import { ABANDONED_AFTER_MS, isAbandoned, isInForce } from "./leases.js";
+import { ABANDONED_AFTER_MS, isAbandoned } from "./leases.js";
 import { isTransient } from "./principal.js";
 import type { Registry } from "./registry.js";
 
@@ -13,9 +13,9 @@ export async function sweep(registry: Registry): Promise<void> {
 
   const strays = containers.filter(({ id, sandboxId }) => {
     const row = rows.get(sandboxId);
-    return !row || (row.containerId !== id && !isInForce(row) && !leases.holds(row.id));
+    return !row || (row.containerId !== id && !leases.isAnothers(row) && !leases.holds(row.id));
   });
-  const unheld = [...rows.values()].filter((row) => !isInForce(row) && !leases.holds(row.id));
+  const unheld = [...rows.values()].filter((row) => !leases.isAnothers(row) && !leases.holds(row.id));
 
   // Each may fail, if another process got there first or the engine falters. The next sweep tries again.
   await Promise.allSettled(
@@ -30,7 +30,7 @@ export async function sweep(registry: Registry): Promise<void> {
     unheld.map(async (row) => {
       const keptSince = row.session ? Math.max(expiredBefore, Date.now() - ABANDONED_AFTER_MS) : expiredBefore;
       if (isTransient(row)) {
-        if (isAbandoned(row)) await registry.track(row).destroy();
+        if (isAbandoned(row) || registry.services.peers) await registry.track(row).destroy();
       } else if (row.leaseExpiresAt < keptSince && !row.containerId) {
         await destroyUnasked(registry.track(row), "sandbox.expire", null, audit);
       } else if (row.containerId || row.leaseHolder) await registry.track(row).recover();

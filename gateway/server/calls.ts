@@ -48,7 +48,7 @@ export class Calls {
     const startedAt = performance.now();
     const call: RunningCall = {
       principal,
-      result: this.admit(principal, () =>
+      result: this.admit(principal, options, () =>
         this.dispatcher.dispatch(principal, name, input as never, { ...options, signal }),
       ),
       cancel: (reason) => controller.abort(reason),
@@ -81,8 +81,14 @@ export class Calls {
     clearTimeout(deadline);
   }
 
-  private async admit(principal: Principal, dispatch: () => Promise<unknown>): Promise<unknown> {
+  private async admit(
+    principal: Principal,
+    { hops }: DispatchOptions,
+    dispatch: () => Promise<unknown>,
+  ): Promise<unknown> {
     if (this.draining) throw restarting();
+    // The gateway that took it from the client has counted it.
+    if (hops) return dispatch();
     const leave = this.throttle.enter(principal.tenant, "calls");
     return dispatch().finally(leave);
   }

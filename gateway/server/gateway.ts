@@ -12,6 +12,7 @@ import { lockData } from "./data-lock.js";
 import { createHttpServer } from "./http.js";
 import { localTokens } from "./local-tokens.js";
 import { Monitor } from "./monitor.js";
+import type { PeerGateways } from "./peers/peer-gateways.js";
 import type { ServerSettings } from "./settings.js";
 import { Sockets } from "./sockets.js";
 import { ThreadsApi } from "./threads-api.js";
@@ -37,8 +38,9 @@ export class Gateway {
     readonly monitor: Monitor,
     readonly agent: LazyAgentService,
     private readonly unlock: () => void,
+    readonly peers?: PeerGateways,
   ) {
-    this.throttle = new Throttle(settings.policy.quotaOf);
+    this.throttle = new Throttle(settings.policy.quotaOf, peers);
     this.calls = new Calls(host.dispatcher, this.throttle, monitor);
     monitor.watch(host.registry, () => this.sockets.sessions.size);
     const every = (ms: number, work: () => Promise<void>): NodeJS.Timeout =>
@@ -46,27 +48,41 @@ export class Gateway {
     this.timers = [
       every(REVOCATION_CHECK_MS, () => this.endRevoked()),
       every(settings.config.sweepEveryMs, () => this.touchSessions()),
+      ...(peers ? [every(settings.config.sweepEveryMs, () => this.adoptRuns())] : []),
     ];
+    peers?.serve(this);
   }
 
   /** Adopts what the last gateway left running. Nothing is served until `listen`. */
   static async open(settings: ServerSettings): Promise<Gateway> {
-    const unlock = await lockData(settings.config);
-    return Gateway.openLocked(settings, unlock).catch((error) => {
+    const { config, peer } = settings;
+    const unlock = await lockData(config, peer !== undefined);
+    const monitor = new Monitor(settings.logLevel);
+    const peers = peer && new (await import("./peers/peer-gateways.js")).PeerGateways(settings, monitor);
+    try {
+      if (peer) await peers?.join(peer);
+      return await Gateway.openLocked(settings, monitor, unlock, peers);
+    } catch (error) {
+      await peers?.leave();
       unlock();
       throw error;
-    });
+    }
   }
 
-  private static async openLocked(settings: ServerSettings, unlock: () => void): Promise<Gateway> {
+  private static async openLocked(
+    settings: ServerSettings,
+    monitor: Monitor,
+    unlock: () => void,
+    peers?: PeerGateways,
+  ): Promise<Gateway> {
     const { config, policy } = settings;
-    const storage = await openStorage(config, "gateway");
-    await new SandboxTable(storage.database).takeOver();
-    const monitor = new Monitor(settings.logLevel);
+    const storage = peers?.members.storage ?? (await openStorage(config, "gateway"));
+    if (!peers) await new SandboxTable(storage.database).takeOver();
     const tokens = new Tokens(new TokenTable(storage.database));
     const agent = new LazyAgentService(() => host, settings.agent, settings.heartbeatMs);
     const host: Host = await openHost(config, storage, {
       policy,
+      peers,
       observer: monitor,
       handlers: {
         ...agent.handlers,
@@ -80,17 +96,19 @@ export class Gateway {
         },
       },
     });
-    const gateway: Gateway = new Gateway(settings, host, tokens, monitor, agent, unlock);
+    const gateway: Gateway = new Gateway(settings, host, tokens, monitor, agent, unlock, peers);
     return gateway;
   }
 
   /** Refuses an agent that cannot work as it is set up, and carries on the runs that the last gateway left. */
   async startAgent(): Promise<void> {
-    const hasRuns = (await new RunTable(this.host.registry.services.database).active()).length > 0;
-    if (!hasRuns && Object.keys(this.settings.agent).length === 0) return;
-    const service = await this.agent.get();
-    await service.check();
-    await service.runs.recover("all");
+    if (Object.keys(this.settings.agent).length > 0) await (await this.agent.get()).check();
+    await this.adoptRuns();
+  }
+
+  async adoptRuns(): Promise<void> {
+    if (this.calls.draining || (await new RunTable(this.host.registry.services.database).active()).length === 0) return;
+    await (await this.agent.get()).runs.recoverAll();
     await this.endRevoked();
   }
 
@@ -129,7 +147,7 @@ export class Gateway {
     // Lets the last answers be written.
     await new Promise(setImmediate);
     await this.sockets.closeAll();
-    await this.host.close(restarting());
+    await this.host.close(restarting(), async () => this.peers?.leave());
     await this.http?.close();
     this.unlock();
   }
@@ -137,7 +155,7 @@ export class Gateway {
   private async endRevoked(): Promise<void> {
     const { calls, sockets, threads, agent } = this;
     const callers = [...calls.inFlight, ...sockets.sessions.values()].map(({ principal }) => principal);
-    const inUse = [...callers, ...threads.open.values()].map(({ token }) => token as string);
+    const inUse = [...callers, ...threads.open.values()].flatMap(({ token }) => token ?? []);
     for (const token of new Set([...inUse, ...(agent.loaded?.tokens ?? [])])) {
       if (!(await this.tokens.isRevoked(token))) continue;
       for (const call of calls.inFlight) if (call.principal.token === token) call.cancel(tokenRevoked());

@@ -7,6 +7,7 @@ import { type Config, commandLineDefaults, duration, loadConfig, openOptions } f
 import { BOUNDS } from "../protocol/bounds.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
 import { fileError } from "../protocol/file-errors.js";
+import type { Target } from "../protocol/hosts.js";
 import { count, type Limits, limits, parseInput, path, tenant, withLimits } from "../protocol/schemas.js";
 import { DEFAULT_PORT } from "../protocol/socket-channel.js";
 import type { Policy } from "../sandboxes/settings.js";
@@ -35,6 +36,8 @@ const serverOptions = z.strictObject({
   allowedHosts: z.array(z.hostname().toLowerCase()).default([]),
   /** Web pages that may call the gateway from a browser. */
   allowedOrigins: z.array(z.url({ protocol: /^https?$/ }).transform((url) => new URL(url).origin)).default([]),
+  /** Where other gateways on the same database reach this one. Without it, it runs alone. */
+  peerAddress: path.optional(),
   agent: hostedAgent.default({}),
   /** The most that a sandbox may ask for. By default that is `limits`. */
   maxLimits: limits.partial().optional(),
@@ -59,6 +62,7 @@ const configFile = serverOptions.extend(openOptions.omit({ onProgress: true }).s
 
 export interface ServerSettings extends z.output<typeof serverOptions> {
   config: Config;
+  peer?: Target;
   policy: Policy & { quotaOf(tenant: string): ServerQuota };
 }
 
@@ -98,6 +102,7 @@ export function loadServerSettings(flags: Flags): ServerSettings {
     agent: locatedAgent(given.agent, located, flags.agent),
     tls: given.tls && { cert: located(given.tls.cert), key: located(given.tls.key) },
     config,
+    peer: peerOf(commandLineDefaults().peerAddress ?? given.peerAddress, config),
     policy: {
       maxLimits,
       images: given.images,
@@ -106,6 +111,22 @@ export function loadServerSettings(flags: Flags): ServerSettings {
       quotaOf: (name) => quotas.get(name) ?? defaults,
     },
   };
+}
+
+function peerOf(address: string | undefined, { databaseUrl, secretsKey, snapshotStore }: Config): Target | undefined {
+  if (address === undefined) return undefined;
+  const url = URL.parse(`tcp://${address}`);
+  if (!url?.port || url.pathname || /^(0\.0\.0\.0|\[::\])$/.test(url.hostname)) {
+    throw new FumehoodError("invalid_input", `The peerAddress '${address}' is not a host and a port.`, {
+      hint: "Write the address at which other gateways reach this one, like 10.0.0.5:7412.",
+    });
+  }
+  const shared = { FUMEHOOD_DATABASE_URL: databaseUrl, FUMEHOOD_SECRETS_KEY: secretsKey, snapshotStore };
+  const missing = Object.entries(shared).flatMap(([name, value]) => (value ? [] : name));
+  if (missing.length === 0) return { host: url.hostname, port: Number(url.port) };
+  throw new FumehoodError("invalid_input", `A gateway with a peerAddress also needs ${missing.join(" and ")}.`, {
+    hint: "Give every gateway the same.",
+  });
 }
 
 function locatedAgent(agent: HostedAgent, located: (name: string) => string, flag?: string): HostedAgent {

@@ -2,8 +2,10 @@ import type { ServerResponse } from "node:http";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { ApiRequest } from "../agent/api.js";
 import { parseInput } from "../protocol/schemas.js";
 import { addressing } from "../sandboxes/dispatch.js";
+import { HeldElsewhere } from "../sandboxes/peers.js";
 import { authorise, type Principal } from "../sandboxes/principal.js";
 import { VERSION } from "../version.js";
 import { restarting } from "./calls.js";
@@ -24,8 +26,17 @@ export class ThreadsApi {
       app.route({ method, url, handler: (request, reply) => this.answer(request, reply) });
   }
 
+  /** From the gateway that runs the thread, if that is another. */
+  async respond(principal: Principal, request: ApiRequest, hops = 0): Promise<Response> {
+    const { agent, peers } = this.gateway;
+    return (await agent.get()).answer(principal, request).catch((error) => {
+      if (!peers || !(error instanceof HeldElsewhere)) throw error;
+      return peers.forwardThread(error.id, principal, request, hops);
+    });
+  }
+
   private async answer(request: FastifyRequest, reply: FastifyReply): Promise<void> {
-    const { tokens, throttle, calls, agent } = this.gateway;
+    const { tokens, throttle, calls } = this.gateway;
     const { method, url, headers } = request;
     const caller = await tokens.authenticate(
       headers["x-api-key"] ? `Bearer ${headers["x-api-key"]}` : headers.authorization,
@@ -37,7 +48,7 @@ export class ThreadsApi {
     try {
       const lastEventId = (headers["last-event-id"] as string | undefined) ?? null;
       const body = await readJson(request.raw);
-      const response = await (await agent.get()).answer(principal, { method, url, body, lastEventId });
+      const response = await this.respond(principal, { method, url, body, lastEventId });
       reply.hijack();
       reply.raw.writeHead(response.status, Object.fromEntries(response.headers));
       // A stream that breaks off cuts the connection, after which clients join the run again.

@@ -1,4 +1,5 @@
 import { FumehoodError } from "../protocol/errors.js";
+import { shareOf } from "../sandboxes/admission.js";
 import type { ServerQuota } from "./settings.js";
 
 /** A tenant that has been quiet may make this many seconds' worth of calls at once. */
@@ -15,20 +16,24 @@ interface Usage {
 export class Throttle {
   private readonly tenants = new Map<string, Usage>();
 
-  constructor(private readonly quotaOf: (tenant: string) => ServerQuota) {}
+  constructor(
+    private readonly quotaOf: (tenant: string) => ServerQuota,
+    private readonly peers?: { count: number },
+  ) {}
 
   /** Returns the way to give the place back. */
   enter(tenant: string, what: "calls" | "connections"): () => void {
     const quota = this.quotaOf(tenant);
+    const [perSecond, atOnce] = [shareOf(quota.callsPerSecond, this.peers), shareOf(quota[what], this.peers)];
     const now = performance.now();
     const usage = this.tenants.get(tenant) ?? { calls: 0, connections: 0, allowance: Infinity, refilledAt: now };
     this.tenants.set(tenant, usage);
-    const earned = ((now - usage.refilledAt) / 1000) * quota.callsPerSecond;
-    usage.allowance = Math.min(usage.allowance + earned, BURST_SECONDS * quota.callsPerSecond);
+    const earned = ((now - usage.refilledAt) / 1000) * perSecond;
+    usage.allowance = Math.min(usage.allowance + earned, BURST_SECONDS * perSecond);
     usage.refilledAt = now;
 
-    if (usage.allowance < 1) throw overQuota(`${quota.callsPerSecond} calls a second`);
-    if (usage[what] >= quota[what]) throw overQuota(`${quota[what]} ${what} at once`);
+    if (usage.allowance < 1) throw overQuota(`${perSecond} calls a second`);
+    if (usage[what] >= atOnce) throw overQuota(`${atOnce} ${what} at once`);
     usage.allowance--;
     usage[what]++;
     return () => void usage[what]--;

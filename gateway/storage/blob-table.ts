@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
 import type { Database, SqlValue } from "./database.js";
 import { insertion, matching, type Owner, type Scope, valuesOf } from "./sql.js";
@@ -21,6 +22,7 @@ export interface PackRow {
 }
 
 const BATCH = 100;
+const DAY_MS = 24 * 60 * 60_000;
 const MINE = "tenant = ? AND owner = ?";
 const BLOB = "hash, pack, start, size";
 const marks = (items: unknown[]): string => items.map(() => "?").join();
@@ -47,8 +49,19 @@ export class BlobTable {
     return database.query("SELECT DISTINCT tenant, owner FROM packs WHERE opened_at < ?", [before]);
   }
 
-  static async packsInUse(database: Database): Promise<string[]> {
-    return (await database.query<BlobRow>("SELECT DISTINCT pack FROM blobs")).map(({ pack }) => pack);
+  static packsInUse(database: Database): Promise<Array<{ id: string; bytes: number }>> {
+    return database.query("SELECT id, bytes FROM packs WHERE id IN (SELECT pack FROM blobs)");
+  }
+
+  /** No pack is removed until the result is disposed of, or a day has passed. */
+  static async holdForBackup(database: Database): Promise<AsyncDisposable> {
+    const id = randomUUID();
+    await database.query("INSERT INTO backups VALUES (?, ?)", [id, Date.now()]);
+    return { [Symbol.asyncDispose]: async () => void (await database.query("DELETE FROM backups WHERE id = ?", [id])) };
+  }
+
+  async isHeldForBackup(): Promise<boolean> {
+    return (await this.database.query("SELECT 1 FROM backups WHERE started_at > ?", [Date.now() - DAY_MS])).length > 0;
   }
 
   locate(hashes: string[]): Promise<BlobRow[]> {
@@ -85,9 +98,10 @@ export class BlobTable {
     }
   }
 
-  async deleteUnclaimed(hashes: string[], since: number): Promise<void> {
-    await this.inBatches(hashes, (some) => [
-      `DELETE FROM blobs WHERE ${MINE} AND claimed_at < ? AND hash IN (${marks(some)})`,
+  /** Returns those that it deleted. */
+  deleteUnclaimed(hashes: string[], since: number): Promise<BlobRow[]> {
+    return this.inBatches(hashes, (some) => [
+      `DELETE FROM blobs WHERE ${MINE} AND claimed_at < ? AND hash IN (${marks(some)}) RETURNING ${BLOB}`,
       [...this.mine, since, ...some],
     ]);
   }

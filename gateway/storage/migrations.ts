@@ -218,5 +218,24 @@ export const MIGRATIONS: string[] = [
      claimed_at BIGINT NOT NULL,
      PRIMARY KEY (tenant, owner, hash)
    );
-   CREATE INDEX blobs_by_pack ON blobs (pack);`,
+   CREATE INDEX blobs_by_pack ON blobs (pack);
+
+   CREATE TABLE backups (id TEXT PRIMARY KEY, started_at BIGINT NOT NULL);`,
+
+  `ALTER TABLE threads ADD COLUMN holder TEXT;
+   CREATE INDEX threads_by_holder ON threads (holder);
+
+   CREATE TABLE gateways (
+     holder TEXT PRIMARY KEY,
+     address TEXT NOT NULL,
+     state TEXT NOT NULL,
+     beats BIGINT NOT NULL
+   );
+
+   CREATE TABLE places (
+     sandbox_id TEXT PRIMARY KEY REFERENCES sandboxes ON DELETE CASCADE,
+     tenant TEXT NOT NULL,
+     position BIGINT NOT NULL
+   );
+   CREATE INDEX places_in_line ON places (tenant, position);`,
 ];

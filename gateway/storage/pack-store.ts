@@ -6,15 +6,32 @@ import type { Body } from "../protocol/bytes.js";
 
 /** Holds snapshots' packs: files that are written once, and read in stretches. */
 export interface PackStore {
-  /** `bytes` is the content's exact size. */
-  write(id: string, content: Body, bytes: number): Promise<void>;
+  write(id: string, content: Body): Promise<void>;
   read(id: string, start: number, bytes: number): AsyncIterable<Buffer>;
   has(id: string): Promise<boolean>;
   remove(id: string): Promise<void>;
 }
 
+export interface S3Location {
+  bucket: string;
+  prefix: string;
+  endpoint?: string;
+  region?: string;
+}
+
+/** Fails at once if a bucket cannot be reached. */
+export async function openPackStore(
+  { dataDir, snapshotStore }: { dataDir: string; snapshotStore?: S3Location },
+  instanceId: string,
+): Promise<PackStore> {
+  if (!snapshotStore) return new PackFolder(dataDir, instanceId);
+  const store = new (await import("./s3-packs.js")).S3Packs(snapshotStore, instanceId);
+  await store.check();
+  return store;
+}
+
 export class PackFolder implements PackStore {
-  readonly folder: string;
+  private readonly folder: string;
 
   constructor(dataDir: string, instanceId: string) {
     this.folder = join(dataDir, "snapshots", instanceId);

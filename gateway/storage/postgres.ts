@@ -11,7 +11,7 @@ const RELOCK_MS = 1000;
 /** Without its user and password. */
 const nameOf = (url: string): string => (URL.canParse(url) ? new URL(url).host + new URL(url).pathname : "");
 
-function failure(url: string, error: unknown): FumehoodError {
+export function failure(url: string, error: unknown): FumehoodError {
   if (FumehoodError.isInstance(error)) return error;
   const why = sentence((error as Error).message || (error as NodeJS.ErrnoException).code);
   return new FumehoodError("storage_failed", `The PostgreSQL database ${nameOf(url)} failed: ${why}`, {
@@ -19,7 +19,7 @@ function failure(url: string, error: unknown): FumehoodError {
   });
 }
 
-function connection(url: string): pg.ClientConfig {
+export function connection(url: string): pg.ClientConfig {
   const types = new pg.TypeOverrides();
   // Times and counts, all far below 2 ** 53.
   types.setTypeParser(pg.types.builtins.INT8, Number);
@@ -27,13 +27,21 @@ function connection(url: string): pg.ClientConfig {
 }
 
 /** Opens or creates the schema, in the current format. */
-export async function openPostgres(url: string, schema: string, migrations = MIGRATIONS): Promise<Storage> {
+export async function openPostgres(
+  url: string,
+  schema: string,
+  migrations = MIGRATIONS,
+  admit?: (client: pg.ClientBase) => Promise<void>,
+): Promise<Storage> {
   const instanceId = await inTransaction(url, schema, (client) => migrate(client, url, schema, migrations));
   const pool = new pg.Pool({
     ...connection(url),
     query_timeout: QUERY_DEADLINE_MS,
     allowExitOnIdle: true,
-    onConnect: (client) => client.query(`SET search_path TO ${schema}`),
+    async onConnect(client) {
+      await client.query(`SET search_path TO ${schema}`);
+      await admit?.(client);
+    },
   });
   // An idle connection that breaks is replaced on the next query.
   pool.on("error", () => {});
@@ -97,7 +105,7 @@ async function migrate(client: pg.Client, url: string, schema: string, migration
 }
 
 /** Returns the way to unlock, or undefined if another process has the lock. The server frees it if this one dies. */
-export async function tryLockPostgres(url: string, schema: string): Promise<(() => void) | undefined> {
+export async function tryLockPostgres(url: string, schema: string, shared: boolean): Promise<(() => void) | undefined> {
   let client: pg.Client | undefined;
   let retry: NodeJS.Timeout | undefined;
   let isWanted = true;
@@ -106,7 +114,9 @@ export async function tryLockPostgres(url: string, schema: string): Promise<(() 
     try {
       await client.connect();
       // The wait lets the server notice that the last holder has just died.
-      await client.query(`SET lock_timeout = '2s'; SELECT pg_advisory_lock(hashtext('${schema}'))`);
+      await client.query(
+        `SET lock_timeout = '2s'; SELECT pg_advisory_lock${shared ? "_shared" : ""}(hashtext('${schema}'))`,
+      );
       client.on("end", takeAgain);
     } catch (error) {
       await client.end();

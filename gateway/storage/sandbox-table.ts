@@ -111,11 +111,17 @@ export class SandboxTable {
     return (await this.database.query<{ id: string }>(sql, [expiresAt, holder])).map(({ id }) => id);
   }
 
+  async containersOf(holder: string): Promise<string[]> {
+    const sql = "SELECT container_id AS id FROM sandboxes WHERE lease_holder = ? AND container_id IS NOT NULL";
+    return (await this.database.query<{ id: string }>(sql, [holder])).map(({ id }) => id);
+  }
+
   /** For a process that has the database to itself: every holder is dead, and no client could have come meanwhile. */
   async takeOver(): Promise<void> {
     const sql =
       "UPDATE sandboxes SET lease_holder = NULL, lease_expires_at = ? WHERE lease_holder IS NOT NULL OR session <> ''";
     await this.database.query(sql, [Date.now()]);
+    await this.database.query("DELETE FROM gateways");
   }
 
   /** Counts a client's unnamed sandboxes as in use. */

@@ -49,6 +49,20 @@ export class ThreadTable {
     );
   }
 
+  /** Among several gateways: the one that runs it, which is the first to ask, until that one leaves. */
+  async claim(key: ThreadKey, holder: string): Promise<string | null> {
+    await this.database.query(`UPDATE threads SET holder = ? WHERE ${THREAD} AND holder IS NULL`, [
+      holder,
+      ...keyOf(key),
+    ]);
+    return this.holderOf(key);
+  }
+
+  async holderOf(key: ThreadKey): Promise<string | null> {
+    const sql = `SELECT holder FROM threads WHERE ${THREAD}`;
+    return (await this.database.query<{ holder: string | null }>(sql, keyOf(key)))[0]?.holder ?? null;
+  }
+
   /** With its runs. */
   async delete(key: ThreadKey): Promise<void> {
     await this.database.query(`DELETE FROM threads WHERE ${THREAD}`, keyOf(key));

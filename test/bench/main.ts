@@ -7,6 +7,7 @@ import { gateway } from "./gateway.js";
 import { client, misses, scratch, theirs } from "./harness.js";
 import { network } from "./network.js";
 import { python } from "./python.js";
+import { peers } from "./peers.js";
 import { snapshots } from "./snapshots.js";
 
 try {
@@ -18,6 +19,7 @@ try {
   await agent();
   await network();
   await snapshots();
+  await peers();
   console.log(misses.length > 0 ? `\nTargets missed:\n${misses.join("\n")}` : "\nEvery target was met.");
 } finally {
   await theirs.destroy();

@@ -7,10 +7,18 @@ import { cancelledEarly } from "../../protocol/results.js";
 import { ResumableBody } from "../../protocol/resumable-body.js";
 import type { Envelope } from "../../protocol/socket-channel.js";
 import { abortable, unlessAborted } from "../../protocol/waiting.js";
-import type { Session } from "./session.js";
 
 /** How long a cancel waits for a gateway that is away, before the caller is told that it has not got through. */
 const CANCEL_PATIENCE_MS = 3000;
+
+/** To a gateway, over as many connections as it takes. */
+export interface Way {
+  readonly channel?: Pick<Channel, "call">;
+  /** Why no more tries can be made. */
+  readonly ended?: FumehoodError;
+  connected(signal?: AbortSignal): Promise<Pick<Channel, "call">>;
+  pause(signal: AbortSignal | undefined, refusal: FumehoodError): Promise<void>;
+}
 
 let calls = 0;
 
@@ -21,20 +29,23 @@ export class RemoteCall {
   private readonly key?: string;
   private readonly number = calls++;
   /** Whether a try may have reached the gateway. */
-  private wasCut = false;
-  private receivedBytes = 0;
+  private wasCut: boolean;
+  private receivedBytes: number;
   /** Unlike other calls, a command that is cancelled still has a result, which the gateway sends. */
   private readonly isCommand: boolean;
 
   constructor(
-    private readonly session: Session,
+    private readonly session: Way,
     private readonly name: OperationName,
     private readonly input: unknown,
     private readonly options: DispatchOptions,
   ) {
     this.operation = operations[name];
     this.isCommand = name === "exec";
-    this.body = options.body && new ResumableBody(options.body);
+    this.body = options.body && new ResumableBody(options.body, options.resume?.inputOffset);
+    // A gateway may be passing on a call that its own client is repeating.
+    this.wasCut = options.resume !== undefined;
+    this.receivedBytes = options.resume?.offset ?? 0;
     this.key = options.key ?? (this.operation.changes && randomUUID());
   }
 
@@ -61,12 +72,12 @@ export class RemoteCall {
 
   private async untilAnswered(): Promise<unknown> {
     const { session } = this;
-    for (let isRefused = false; ; ) {
+    for (let refusal: FumehoodError | undefined; ; ) {
       const signal = this.isCommand && this.wasCut ? undefined : this.options.signal;
-      let channel: Channel;
+      let channel: Pick<Channel, "call">;
       try {
         signal?.throwIfAborted();
-        if (isRefused) await session.pause(signal);
+        if (refusal) await session.pause(signal, refusal);
         channel = session.channel ?? (await session.connected(signal));
         if (session.ended) throw session.ended;
       } catch (error) {
@@ -82,7 +93,7 @@ export class RemoteCall {
         if (!isDisconnect(error) && error.status !== 429) throw error;
         this.wasCut ||= isDisconnect(error);
         if (!this.canGoOn()) throw isDisconnect(error) ? this.inDoubt(error) : error;
-        isRefused = session.channel === channel;
+        refusal = session.channel === channel ? error : undefined;
       }
     }
   }
@@ -97,13 +108,13 @@ export class RemoteCall {
     return new FumehoodError("gateway_unavailable", reason, { hint });
   }
 
-  private async attempt(channel: Channel): Promise<unknown> {
+  private async attempt(channel: Pick<Channel, "call">): Promise<unknown> {
     const { sandbox, user, signal } = this.options;
     const { body, key, input, number: call } = this;
     const sink = this.options.sink && this.counting(this.options.sink);
     const envelope: Envelope = {
       ...{ input, call, sandbox, user, key, hasBody: body !== undefined, hasSink: sink !== undefined },
-      transient: key !== this.options.key,
+      transient: this.options.transient || key !== this.options.key,
       resume: this.wasCut ? { offset: this.receivedBytes, inputOffset: body?.offset ?? 0 } : undefined,
     };
     const softSignal = this.isCommand ? signal : undefined;

@@ -98,7 +98,9 @@ export const snapshotHandlers: Handlers<keyof typeof snapshotOperations> = {
           hint: "Run a command in it first.",
         });
       });
-      await snapshots.collector.collect(sandbox.row.tenant);
+      await snapshots.collector
+        .collect(sandbox.row.tenant)
+        .catch((error) => registry.services.observer.backgroundFailure(error));
       return {};
     }),
 

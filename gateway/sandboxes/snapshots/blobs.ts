@@ -36,7 +36,6 @@ export class Blobs {
     const sizes = new Map<string, number>();
     for (const [pack, blobs] of Map.groupBy(stored, ({ pack }) => pack)) {
       if (await this.store.has(pack)) for (const { hash, size } of blobs) sizes.set(hash, size);
-      else await this.table.deletePack(pack);
     }
     if (contents.some(({ hash, size }) => size !== (sizes.get(hash) ?? missing.get(hash)?.size)))
       throw invalidManifest();
@@ -44,7 +43,7 @@ export class Blobs {
   }
 
   /** Stores contents that follow one another in `body`. Returns the hashes that they did not live up to. */
-  async write(contents: Content[], body: Body): Promise<Set<string>> {
+  async write(contents: Content[], body: Body, admit = (open: () => Promise<void>) => open()): Promise<Set<string>> {
     const [pack, bytes] = [randomUUID(), totalSize(contents)];
     const blobs: BlobRow[] = [];
     const untrue = new Set<string>();
@@ -56,9 +55,9 @@ export class Blobs {
     });
 
     // The row comes first, so that the collector finds a pack whose writer died.
-    await this.table.openPack(pack, bytes);
+    await admit(() => this.table.openPack(pack, bytes));
     try {
-      await this.store.write(pack, checked, bytes);
+      await this.store.write(pack, checked);
     } catch (error) {
       await this.removePack(pack);
       if (FumehoodError.isInstance(error) || (error as Error).name === "AbortError") throw error;

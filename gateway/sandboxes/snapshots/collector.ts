@@ -9,7 +9,7 @@ import { StoredTree } from "./stored-tree.js";
 
 /** Longer than any snapshot may take, so that what has been unfinished for this long is a dead process's. */
 const ABANDONED_AFTER_MS = 2 * 60 * 60_000;
-/** A row's time may be ahead of the clock by which blobs are claimed. */
+/** How far a row's time, or another gateway's clock, may be from the clock by which blobs are claimed. */
 const CLOCK_SLACK_MS = 10_000;
 
 /**
@@ -37,44 +37,44 @@ export class Collector {
   private async collectOf(owner: Owner, longAgo: number): Promise<void> {
     const { table } = this.store;
     const blobs = this.store.blobsOf(owner);
-    const startedAt = Date.now();
+    const startedAt = Date.now() - (this.store.isShared ? CLOCK_SLACK_MS : 0);
     const rows = await table.allOf(owner);
     const pending = rows.filter(({ state }) => state === "pending");
     const removed = new Set(rows.filter(({ sandboxId, state }) => sandboxId === null && state !== "pending"));
     const needed = await neededBy(new Set(rows).difference(removed), blobs);
     // A snapshot that is being taken needs all that it has claimed or added so far.
     const since = Math.min(startedAt, ...pending.map(({ createdAt }) => createdAt - CLOCK_SLACK_MS));
+    let isDone = true;
     for await (const page of blobs.table.pages()) {
       const unneeded = page.filter(({ hash }) => !needed.has(hash)).map(({ hash }) => hash);
-      await blobs.table.deleteUnclaimed(unneeded, since);
+      if ((await blobs.table.deleteUnclaimed(unneeded, since)).length < unneeded.length) isDone = false;
     }
 
     for (const { id, bytes, openedAt, blobs: count, liveBytes } of await blobs.table.packs()) {
       if (openedAt !== null && openedAt >= longAgo) continue;
-      if (count === 0 || (liveBytes < bytes / 2 && (await moveOut(id, blobs)))) await blobs.removePack(id);
-      else await blobs.table.closePack(id, bytes, liveBytes);
+      const isSpent = count === 0 || (liveBytes < bytes / 2 && (await moveOut(id, blobs)));
+      if (isSpent && !(await blobs.table.isHeldForBackup())) await blobs.removePack(id);
+      else {
+        await blobs.table.closePack(id, bytes, isSpent ? 0 : liveBytes);
+        isDone &&= !isSpent;
+      }
     }
-    for (const { id } of removed) await table.delete(id);
+    if (isDone) for (const { id } of removed) await table.delete(id);
   }
 }
 
-/** One damaged snapshot must not keep all of its owner's garbage for ever. */
-function ifDamaged(error: unknown): undefined {
-  if (!FumehoodError.isInstance(error, "snapshot_damaged")) throw error;
-}
-
+/** It fails on a manifest that cannot be read, since the store may only be out of reach. */
 async function neededBy(snapshots: Set<SnapshotRow>, blobs: Blobs): Promise<Set<string>> {
   const needed = new Set<string>();
   // Apart from the rest, since a file may have the same content as a chunk.
   const followed = new Set<string>();
   for (const root of new Set([...snapshots].flatMap(({ root }) => root ?? []))) {
     needed.add(root);
-    const tree = await StoredTree.load(blobs, root).catch(ifDamaged);
-    for (const chunk of tree?.chunks ?? []) {
+    const tree = await StoredTree.load(blobs, root);
+    for (const chunk of tree.chunks) {
       if (followed.has(chunk.hash)) continue;
       followed.add(chunk.hash);
-      const entries = await tree?.entries([chunk]).catch(ifDamaged);
-      for (const entry of entries ?? []) if (entry.type === "file") needed.add(entry.hash);
+      for (const entry of await tree.entries([chunk])) if (entry.type === "file") needed.add(entry.hash);
     }
   }
   return needed.union(followed);
@@ -83,5 +83,8 @@ async function neededBy(snapshots: Set<SnapshotRow>, blobs: Blobs): Promise<Set<
 /** Copies what is left in a pack to a new one. */
 async function moveOut(pack: string, blobs: Blobs): Promise<boolean> {
   const left = await blobs.table.inPack(pack);
-  return (await blobs.write(left, blobs.read(left)).catch(ifDamaged)) !== undefined;
+  return blobs.write(left, blobs.read(left)).then(
+    () => true,
+    (error) => (FumehoodError.isInstance(error, "snapshot_damaged") ? false : Promise.reject(error)),
+  );
 }

@@ -7,6 +7,7 @@ import type { Database } from "../../storage/database.js";
 import type { PackStore } from "../../storage/pack-store.js";
 import { type SnapshotRow, SnapshotTable } from "../../storage/snapshot-table.js";
 import type { Owner, Scope } from "../../storage/sql.js";
+import type { Services } from "../services.js";
 import type { Settings } from "../settings.js";
 import { Blobs, type Content, totalSize } from "./blobs.js";
 import { Collector } from "./collector.js";
@@ -20,13 +21,14 @@ export function snapshotNotFound(reference: string): FumehoodError {
 export class SnapshotStore {
   readonly table: SnapshotTable;
   readonly collector = new Collector(this);
-  /** By tenant: what is on its way into a pack. */
-  private readonly writing = new Map<string, number>();
 
   constructor(
     readonly database: Database,
     private readonly packs: PackStore,
     private readonly settings: Settings,
+    private readonly exclusively: Services["exclusively"],
+    /** Whether gateways on other machines, with other clocks, use it too. */
+    readonly isShared = false,
   ) {
     this.table = new SnapshotTable(database);
   }
@@ -72,36 +74,33 @@ export class SnapshotStore {
       yield Buffer.concat(parts.map(({ content }) => content));
       if (missing.length > 0) yield* fetch(missing);
     }
-    await using _ = await this.reserve(owner.tenant, totalSize(contents));
-    const untrue = await blobs.write(contents, body());
+    const untrue = await blobs.write(contents, body(), (open) => this.admit(owner.tenant, totalSize(contents), open));
     return { fields, untrue: files.filter(({ hash }) => untrue.has(hash)) };
   }
 
-  private async reserve(tenant: string, bytes: number): Promise<Disposable> {
-    const change = (by: number): unknown => this.writing.set(tenant, (this.writing.get(tenant) ?? 0) + by);
-    let shortage = await this.shortage(tenant, bytes);
-    if (shortage) {
-      await this.collector.collect(tenant);
-      shortage = await this.shortage(tenant, bytes);
-    }
+  /** A pack counts against the quota from when it is opened. */
+  private async admit(tenant: string, bytes: number, open: () => Promise<void>): Promise<void> {
+    const attempt = (): Promise<unknown> =>
+      this.exclusively(tenant, async () => (await this.shortage(tenant, bytes)) ?? open());
+    if (!(await attempt())) return;
+    // The sweep reports a collection that fails.
+    await this.collector.collect(tenant).catch(() => {});
+    const shortage = await attempt();
     if (shortage) throw shortage;
-    change(bytes);
-    return { [Symbol.dispose]: () => void change(-bytes) };
   }
 
   private async shortage(tenant: string, bytes: number): Promise<FumehoodError | undefined> {
-    const { policy, dataDir, minFreeDiskMb } = this.settings;
+    const { policy, dataDir, minFreeDiskMb, snapshotStore } = this.settings;
     const quotaMb = policy?.quotaOf(tenant).snapshotsMb;
     const used = quotaMb === undefined ? 0 : await this.bytesOf({ tenant });
     const needs = `The snapshot needs ${Math.ceil(bytes / MIB)} MB more`;
-    if (used + (this.writing.get(tenant) ?? 0) + bytes > (quotaMb ?? Infinity) * MIB) {
+    if (used + bytes > (quotaMb ?? Infinity) * MIB) {
       return new FumehoodError("quota_exceeded", `${needs}, and the tenant's snapshots are limited to ${quotaMb} MB.`, {
         hint: "Remove snapshots or large files, or ask the operator to raise snapshotsMb.",
       });
     }
     const { bavail, bsize } = statfsSync(dataDir);
-    const promised = this.writing.values().reduce((sum, some) => sum + some, bytes);
-    if (bavail * bsize - promised >= minFreeDiskMb * MIB) return undefined;
+    if (snapshotStore || bavail * bsize - bytes >= minFreeDiskMb * MIB) return undefined;
     return new FumehoodError("disk_full", `${needs}, and the data folder's disk must keep ${minFreeDiskMb} MB free.`, {
       hint: "Remove snapshots or large files, or lower minFreeDiskMb.",
     });

@@ -7,12 +7,12 @@ import { DockerEngine } from "../../engine/docker/docker-engine.js";
 import { prepareEngine } from "../../host.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { BlobTable } from "../../storage/blob-table.js";
-import { PackFolder } from "../../storage/pack-store.js";
+import { openPackStore } from "../../storage/pack-store.js";
 import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
 import { SecretTable } from "../../storage/secret-table.js";
 import { type Member, writeArchive } from "./archive.js";
 import { openExisting, saveTo, withFile } from "./database.js";
-import { holdPacks, packMembers } from "./packs.js";
+import { packMembers } from "./packs.js";
 import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
 
 /**
@@ -26,21 +26,17 @@ export async function backup(
 ): Promise<{ saved: number; lost: SandboxRow[]; hasSecrets: boolean }> {
   const { database, instanceId } = await openExisting(config);
   const copy = join(config.dataDir, `backup-${randomUUID()}.db`);
-  const held = `${copy}-packs`;
   const lost: SandboxRow[] = [];
   let saved = 0;
 
   async function* members(): AsyncGenerator<Member> {
     const { client, image } = await prepareEngine(config);
     const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
-    const { folder } = new PackFolder(config.dataDir, instanceId);
-    // Before and after, for those that are collected or made while the database is copied.
-    holdPacks(folder, held);
+    await using _ = await BlobTable.holdForBackup(database);
     await saveTo(copy, config);
-    holdPacks(folder, held);
     const rows = await withFile(copy, (saved) => new SandboxTable(saved).list({}));
     yield { name: DATABASE, content: createReadStream(copy) };
-    yield* packMembers(held, await withFile(copy, BlobTable.packsInUse));
+    yield* packMembers(await withFile(copy, BlobTable.packsInUse), await openPackStore(config, instanceId));
 
     /** Empty if the files are gone, which a restore passes on. */
     async function* filesOf(row: SandboxRow): AsyncGenerator<Buffer> {
@@ -68,6 +64,6 @@ export async function backup(
     return { saved, lost, hasSecrets: !(await new SecretTable(database).isEmpty()) };
   } finally {
     await database.close();
-    for (const path of [copy, held]) rmSync(path, { recursive: true, force: true });
+    rmSync(copy, { force: true });
   }
 }

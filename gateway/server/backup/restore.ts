@@ -11,13 +11,13 @@ import { lostNotice } from "../../sandboxes/notices.js";
 import { recordLoss } from "../../sandboxes/unclaimed.js";
 import { AuditTable } from "../../storage/audit-table.js";
 import type { Database } from "../../storage/database.js";
-import { PackFolder } from "../../storage/pack-store.js";
+import { openPackStore } from "../../storage/pack-store.js";
 import { ProcessTable } from "../../storage/process-table.js";
 import { type SandboxRow, SandboxTable } from "../../storage/sandbox-table.js";
 import { lockData } from "../data-lock.js";
 import { type Member, notABackup, readArchive } from "./archive.js";
 import { installFrom, refuseUnlessEmpty, withFile } from "./database.js";
-import { isPack, restorePack } from "./packs.js";
+import { packIdOf } from "./packs.js";
 import { DATABASE, memberOf, type Progress, volumeSpec } from "./volumes.js";
 
 /** Fills an empty database, and the engine, from a backup: all of it or nothing. Returns the number of sandboxes. */
@@ -55,12 +55,14 @@ async function restoreSandboxes(
   const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
   const rows = await withFile(staged, (database) => becomeInstance(database, instanceId));
   const awaited = new Map(rows.filter((row) => row.volumesExist).map((row) => [memberOf(row), row]));
-  const { folder: packs } = new PackFolder(config.dataDir, instanceId);
+  const [store, packs] = [await openPackStore(config, instanceId), [] as string[]];
   const made: SandboxRow[] = [];
   try {
     for await (const { name, content } of members) {
-      if (isPack(name)) {
-        await restorePack({ name, content }, packs);
+      const pack = packIdOf(name);
+      if (pack) {
+        packs.push(pack);
+        await store.write(pack, content);
         continue;
       }
       const row = awaited.get(name);
@@ -76,7 +78,7 @@ async function restoreSandboxes(
     await installFrom(staged, config);
     return rows.length;
   } catch (error) {
-    rmSync(packs, { recursive: true, force: true });
+    await Promise.allSettled(packs.map((id) => store.remove(id)));
     await Promise.allSettled(
       made.flatMap((row) => [row.workspaceVolume, row.homeVolume]).map((id) => engine.removeVolume(id)),
     );
@@ -107,6 +109,7 @@ async function becomeInstance(database: Database, instanceId: string): Promise<S
   const table = new SandboxTable(database);
   const records = { processes: new ProcessTable(database), audit: new AuditTable(database) };
   await database.query("UPDATE instance SET id = ?", [instanceId]);
+  for (const table of ["backups", "gateways", "places"]) await database.query(`DELETE FROM ${table}`);
   await database.query("DELETE FROM sandboxes WHERE tenant = ''");
   for (const row of await table.list({})) {
     const notice = row.containerId ? lostNotice("the gateway was restored from a backup") : row.notice;
