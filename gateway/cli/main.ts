@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { Command, Option } from "commander";
 import { VERSION } from "../version.js";
-import { FAILED, say } from "./output.js";
+import { exitEvenIfBusy, FAILED, say } from "./output.js";
 import { duration, hosts, ports, positiveNumber, variable, wholeNumber } from "./values.js";
 
 type Action = (...parameters: never[]) => Promise<number> | Promise<void>;
@@ -214,3 +214,4 @@ await program.parseAsync().catch((error: Error) => {
   say(error.message);
   process.exitCode = FAILED;
 });
+exitEvenIfBusy();

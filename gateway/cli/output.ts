@@ -26,3 +26,9 @@ export function say(message: string): void {
   const text = message.startsWith("Invalid config") ? message : withFlags(message);
   process.stderr.write(`fumehood: ${text.split("\n").map(printable).join("\n  ")}\n`);
 }
+
+/** For when a command is done. LangChain retries a model's call that was cancelled, for up to two minutes. */
+export function exitEvenIfBusy(): void {
+  const exit = (): unknown => process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+  setTimeout(exit, 500).unref();
+}

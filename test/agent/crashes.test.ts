@@ -47,6 +47,16 @@ async function runWithFaults(fault) {
   return results(values);
 }
 
+test("a gateway exits on SIGTERM though a model's call has just been cancelled", async () => {
+  const { ann, gateway, provider } = await startHosted();
+  provider.onTurn = () => new Promise(() => {});
+  const { run_id } = await ann.start("t", asking());
+  await expect.poll(() => provider.requests, PATIENTLY).toHaveLength(1);
+  await ann.client.runs.cancel("t", run_id);
+  gateway.process.child.kill();
+  await expect.poll(() => gateway.process.child.exitCode, PATIENTLY).toBe(0);
+});
+
 test("kill -9 of the gateway at every step: the run goes on by itself, and each command gives its result", {
   timeout: 180_000,
 }, async () => {
