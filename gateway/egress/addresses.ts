@@ -1,3 +1,4 @@
+import { isIP, isIPv6 } from "node:net";
 import { networkInterfaces } from "node:os";
 import ipaddr from "ipaddr.js";
 import { matches, parsePattern, type Target, withoutBrackets } from "../protocol/hosts.js";
@@ -23,10 +24,11 @@ export function isPublic(address: string): boolean {
 
 /** Whether one of the entries names the target. Each is a range like 10.0.0.0/8, or a host, by default with any port. */
 export function isNamedIn(entries: string[], target: Target): boolean {
-  const address = ipaddr.isValid(withoutBrackets(target.host)) ? parse(target.host) : undefined;
+  // The library's own checks throw and catch, which would be a sixth of a connection's cost.
+  const address = isIP(withoutBrackets(target.host)) ? parse(target.host) : undefined;
   return entries.some((entry) => {
-    if (ipaddr.isValidCIDR(entry)) return address && isInRange(address, ipaddr.parseCIDR(entry));
-    const pattern = parsePattern(ipaddr.IPv6.isValid(entry) ? `[${entry}]` : entry);
+    if (entry.includes("/") && ipaddr.isValidCIDR(entry)) return address && isInRange(address, ipaddr.parseCIDR(entry));
+    const pattern = parsePattern(isIPv6(entry) ? `[${entry}]` : entry);
     return pattern && matches(pattern, target);
   });
 }

@@ -26,7 +26,7 @@ export function offerProxy(currentChannel: () => Channel | undefined): void {
 
 async function carry(socket: Socket, channel: Channel | undefined): Promise<void> {
   const closed = new AbortController();
-  socket.on("close", () => closed.abort());
+  socket.on("close", () => closed.abort("closed"));
   const options = {
     body: socket.iterator({ destroyOnReturn: false }),
     sink: (bytes: Buffer) => new Promise((written) => socket.write(bytes, written)),

@@ -6,8 +6,8 @@ import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
 import { client, misses, scratch, theirs } from "./harness.js";
 import { network } from "./network.js";
-import { python } from "./python.js";
 import { peers } from "./peers.js";
+import { python } from "./python.js";
 import { snapshots } from "./snapshots.js";
 
 try {

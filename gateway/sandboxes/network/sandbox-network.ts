@@ -12,6 +12,9 @@ import { networkVariables } from "./variables.js";
 /** A box that connects in a loop must not fill the audit trail. Past a burst, each entry makes it wait this long. */
 const PACE_MS = { allowed: 1, failed: 100, burst: 10_000 };
 const MAX_TOLD = 3;
+/** Made once, as a stack trace for each connection is costly. */
+const ENDED = new DOMException("The connection has ended.", "AbortError");
+let proxy: Promise<typeof import("../../egress/proxy.js")> | undefined;
 
 /** One sandbox's way out: it decides on each connection, records that, and keeps the refusals for the caller. */
 export class SandboxNetwork {
@@ -46,7 +49,8 @@ export class SandboxNetwork {
   }
 
   async serve(call: IncomingCall): Promise<void> {
-    const { serveProxy } = await import("../../egress/proxy.js");
+    proxy ??= import("../../egress/proxy.js");
+    const { serveProxy } = await proxy;
     const connection = new AbortController();
     const signal = AbortSignal.any([connection.signal, call.signal]);
     const gate: Gate = {
@@ -63,7 +67,7 @@ export class SandboxNetwork {
       await serveProxy(call, gate, this.services.egress);
     } finally {
       this.open.delete(connection);
-      connection.abort();
+      connection.abort(ENDED);
     }
   }
 
