@@ -10,6 +10,7 @@ import {
   openHood,
   PATIENTLY,
   query,
+  removeContainer,
   resourcesOf,
   test,
 } from "./support/fixtures.js";
@@ -156,4 +157,17 @@ describe("a lease", () => {
     expect(await owner.ended).toMatchObject({ code: 0, stdout: "ready\nsandbox_lost\nsandbox_busy\n", stderr: "" });
     expect((await box.exec("cat ledger; ls /tmp")).stdout).toBe("ran\nsame-container\n");
   });
+});
+
+test("a container that dies during writes leaves no part of a file", async ({ box }) => {
+  await box.files.write("old", "whole");
+  async function* endless() {
+    yield Buffer.alloc(1e6);
+    await new Promise(() => {});
+  }
+  const writes = Promise.allSettled(["old", "new"].map((path) => box.files.write(path, endless())));
+  await box.exec("until [ $(find . -size +900k | wc -l) = 2 ]; do sleep .02; done");
+  await removeContainer(box);
+  expect((await writes).map(({ reason }) => reason.code)).toEqual(["sandbox_lost", "sandbox_lost"]);
+  await expect.poll(async () => (await box.exec("ls -A; cat old")).stdout, PATIENTLY).toBe("old\nwhole");
 });

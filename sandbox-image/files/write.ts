@@ -41,14 +41,14 @@ export function beginWrite(path: string, mode?: number, links = 0): PendingFile 
   if (existing) {
     if (!existing.isFile()) throw notRegular(path, existing);
     accessSync(path, constants.W_OK);
-    return new PendingFile(path, { replaces: true, mode: mode ?? existing.mode & 0o7777 });
+    return new PendingFile(path, { mode: mode ?? existing.mode & 0o7777 });
   }
   try {
-    return new PendingFile(path, { replaces: false, mode });
+    return new PendingFile(path, { mode });
   } catch (error) {
     if (errnoOf(error) !== "ENOENT") throw error;
     mkdirSync(posix.dirname(path), { recursive: true });
-    return new PendingFile(path, { replaces: false, mode });
+    return new PendingFile(path, { mode });
   }
 }
 

@@ -1,5 +1,6 @@
-import { lstatSync, readdirSync, readlinkSync, type Stats, statSync } from "node:fs";
+import { lstatSync, readdirSync, readlinkSync, type Stats, statSync, unlinkSync } from "node:fs";
 import { HOME, isWithin } from "../../gateway/protocol/paths.js";
+import { isAbandonedDraft } from "../../gateway/protocol/tree/pending-file.js";
 import { Pacer } from "../../gateway/protocol/waiting.js";
 import { processIds } from "../commands/processes.js";
 import { image, workdir } from "../settings.js";
@@ -16,7 +17,10 @@ function ifStillThere<T>(look: () => T): T | undefined {
   }
 }
 
-/** The bytes that the durable folders take on disk, with deleted files that are still open. */
+/**
+ * The bytes that the durable folders take on disk, with deleted files that are still open. It runs as each executor
+ * starts, and so also removes what the last one had half written.
+ */
 export async function diskUsage(): Promise<number> {
   const pacer = new Pacer();
   const seen = new Set<string>();
@@ -32,6 +36,7 @@ export async function diskUsage(): Promise<number> {
   for (let folder = folders.pop(); folder; folder = folders.pop()) {
     for (const name of ifStillThere(() => readdirSync(raw(folder), "latin1")) ?? []) {
       if (pacer.due) await pacer.rest();
+      if (isAbandonedDraft(name)) ifStillThere(() => unlinkSync(raw(`${folder}/${name}`)));
       const stats = ifStillThere(() => lstatSync(raw(`${folder}/${name}`)));
       if (stats) add(stats);
       if (stats?.isDirectory()) folders.push(`${folder}/${name}`);

@@ -4,6 +4,7 @@ import { BOUNDS } from "../../gateway/protocol/bounds.js";
 import { fileError } from "../../gateway/protocol/file-errors.js";
 import type { ScannedEntry, TreeEntry } from "../../gateway/protocol/schemas.js";
 import { describe, NOT_UTF8, skipped, tooManyEntries } from "../../gateway/protocol/tree/manifest.js";
+import { isDraft } from "../../gateway/protocol/tree/pending-file.js";
 import { Pacer } from "../../gateway/protocol/waiting.js";
 import { isLocked, unlock } from "./locked.js";
 import { mappedForWriting } from "./mapped-files.js";
@@ -161,7 +162,7 @@ export class Scanner {
   }
 
   private relist(names: string[], base: string, before: Known["children"], walk: Walk): Known["children"] {
-    const wanted = names.filter((name) => `${base}/${name}` !== LEFT_OUT).sort();
+    const wanted = names.filter((name) => `${base}/${name}` !== LEFT_OUT && !isDraft(name)).sort();
     const children = new Map(wanted.map((name) => [name, before?.get(name)]));
     for (const [name, known] of before ?? []) if (!children.has(name)) this.bury(known, walk);
     return children;

@@ -96,7 +96,7 @@ class TreeWriter {
 
   private async writeFile(entry: FileEntry, existing: Stats | undefined): Promise<void> {
     if (existing?.isDirectory()) this.clear(entry.path, existing);
-    const file = new PendingFile(this.locate(entry.path), { ...entry, replaces: existing !== undefined });
+    const file = new PendingFile(this.locate(entry.path), entry);
     await file.fill(async (append) => {
       const hash = newHash();
       await this.contents.read((piece) => {

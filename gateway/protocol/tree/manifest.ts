@@ -7,6 +7,7 @@ import { fileError } from "../file-errors.js";
 import type { TreeEntry } from "../schemas.js";
 import { Pacer } from "../waiting.js";
 import { readPieces } from "./contents.js";
+import { isDraft } from "./pending-file.js";
 
 export const newHash = (): ReturnType<typeof createHash> => createHash("sha256");
 
@@ -35,7 +36,7 @@ export async function walk(root: string, { prefix = "", exclude, onFolder }: Wal
       const path = base ? `${base}/${name}` : name;
       const source = `${folder}/${name}`;
       const excluded = exclude?.(path);
-      if (excluded === true) continue;
+      if (excluded === true || isDraft(name)) continue;
       let entry = excluded ? skipped(path, excluded) : await describe(source, path, pacer);
       let children: string[] = [];
       try {

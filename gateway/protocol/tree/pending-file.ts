@@ -1,9 +1,16 @@
 import { closeSync, fchmodSync, futimesSync, openSync, renameSync, rmSync, writeSync } from "node:fs";
 import { dirname } from "node:path";
 
+const MINE = `.fumehood-draft-${Math.random().toString(36).slice(2, 10)}-`;
+let drafts = 0;
+
+export const isDraft = (name: string): boolean => /^\.fumehood-draft-\w+-\d+$/.test(name);
+/** In a box, where only the executor writes them: one that an earlier executor was killed in the middle of. */
+export const isAbandonedDraft = (name: string): boolean => isDraft(name) && !name.startsWith(MINE);
+
 /**
- * A file being written. One that replaces another is written beside it and renamed at the end, so that a crash, a
- * full disk or a cancelled call leaves the old content whole. It never writes through a link at `path`.
+ * A file being written. It is a draft beside its place until the end, so that a crash, a full disk or a cancelled call
+ * leaves the old content whole, or no file. It never writes through a link at `path`.
  */
 export class PendingFile {
   private readonly writingTo: string;
@@ -11,10 +18,10 @@ export class PendingFile {
 
   constructor(
     private readonly path: string,
-    private readonly options: { replaces: boolean; mode?: number; modifiedAt?: number },
+    private readonly options: { mode?: number; modifiedAt?: number },
   ) {
-    const { replaces, mode } = options;
-    this.writingTo = replaces ? `${dirname(path)}/.fumehood-${Math.random().toString(36).slice(2)}` : path;
+    const { mode } = options;
+    this.writingTo = `${dirname(path)}/${MINE}${drafts++}`;
     this.descriptor = openSync(this.writingTo, "wx", mode);
     if (mode !== undefined) fchmodSync(this.descriptor, mode);
   }
@@ -28,7 +35,7 @@ export class PendingFile {
       const { modifiedAt } = this.options;
       // From the middle of its millisecond, rounding cannot move it to another. As text, it may be before 1970.
       if (modifiedAt !== undefined) futimesSync(this.descriptor, new Date(), String((modifiedAt + 0.5) / 1000));
-      if (this.writingTo !== this.path) renameSync(this.writingTo, this.path);
+      renameSync(this.writingTo, this.path);
     } catch (error) {
       rmSync(this.writingTo, { force: true });
       throw error;
