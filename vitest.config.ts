@@ -40,6 +40,7 @@ export default defineConfig({
       project("images", ["test/images/*.test.ts"], { testTimeout: 300_000 }),
       project("gvisor", [BEHAVIOUR, NETWORK_BEHAVIOUR], onGvisor),
       project("gvisor, alone", GREEDY, { ...alone, ...onGvisor }),
+      project("soak", ["test/soak/*.test.ts"], { fileParallelism: false, sequence: { groupOrder: 3 } }),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000, sequence: { groupOrder: 2 } }),
     ],
   },

@@ -15,7 +15,7 @@ export const ERRORS = {
   too_large: { status: 413, hint: "Work on a smaller part." },
   disk_full: { status: 507, hint: "Remove files that are no longer needed." },
   key_reused: { status: 409, hint: "Use a new idempotency key for each different call." },
-  sandbox_not_found: { status: 404, hint: "Call hood.sandbox() to make a new one." },
+  sandbox_not_found: { status: 404, hint: "Check its name, or make a new one." },
   sandbox_exists: { status: 409, hint: "Choose another name." },
   sandbox_busy: { status: 409, hint: "Close it there, or let the processes share a gateway." },
   sandbox_lost: { status: 503, hint: "Check whether the call took effect before you repeat it." },

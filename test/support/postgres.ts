@@ -23,7 +23,7 @@ export function startPostgres() {
   const user = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
   if (user.uid) chownSync(folder, NOBODY, NOBODY);
   const run = (program, ...args) => execFileSync(join(findPostgres(), program), args, { ...user, cwd: folder });
-  const control = (action) => run("pg_ctl", action, "-D", "data", "-l", "log", "-o", `-k ${folder} -h ''`);
+  const control = (...action) => run("pg_ctl", ...action, "-D", "data", "-l", "log", "-o", `-k ${folder} -h ''`);
   run("initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync");
   control("start");
   return {

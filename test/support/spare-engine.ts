@@ -6,7 +6,7 @@ import { DockerClient } from "../../gateway/engine/docker/client.js";
 import { defaultImageTag } from "../../gateway/engine/docker/image.js";
 import { canInstall, install } from "../../scripts/apt.js";
 import { startPrivateEngine, stopPrivateEngine } from "../../scripts/private-engine.js";
-import { docker, requires } from "./fixtures.js";
+import { docker, requires, sh } from "./fixtures.js";
 
 /** A second, real engine that has nothing but the images that it is given. */
 export async function spareEngine(skip, { images = [defaultImageTag()], ownNetwork = false } = {}) {
@@ -18,6 +18,11 @@ export async function spareEngine(skip, { images = [defaultImageTag()], ownNetwo
   const stop = () => stopPrivateEngine(folders);
   onTestFinished(async () => {
     await stop();
+    // A daemon that was killed leaves its mounts to the next, which does not undo them.
+    const mounts = readFileSync("/proc/mounts", "utf8")
+      .split("\n")
+      .map((line) => line.split(" ")[1]);
+    for (const mount of mounts.filter((path) => path?.startsWith(`${root}/`)).reverse()) sh(".", `umount ${mount}`);
     rmSync(root, { recursive: true, force: true });
   });
   const url = await start();
