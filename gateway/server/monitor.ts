@@ -3,12 +3,13 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry as Metrics }
 import { MIB } from "../protocol/bounds.js";
 import { FumehoodError, isDisconnect } from "../protocol/errors.js";
 import type { Operation } from "../protocol/operations/operation.js";
-import { type DispatchOptions, type OperationName, operations } from "../protocol/operations.js";
+import { type DispatchOptions, type OperationName, type Output, operations } from "../protocol/operations.js";
 import { freeBytes } from "../sandboxes/policy.js";
 import type { Principal } from "../sandboxes/principal.js";
 import type { Registry } from "../sandboxes/registry.js";
 import type { Observer } from "../sandboxes/services.js";
 import type { SandboxRow } from "../storage/sandbox-table.js";
+import { History, PERIOD_MS } from "./history.js";
 
 interface EndedCall {
   principal: Principal;
@@ -25,6 +26,7 @@ const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, 300];
 export class Monitor implements Observer {
   readonly log: Logger;
   readonly metrics = new Metrics();
+  private history?: History;
   private readonly registers = [this.metrics];
   private readonly calls = new Counter({
     name: "fumehood_calls_total",
@@ -60,6 +62,7 @@ export class Monitor implements Observer {
     const { changes, unaudited }: Operation = operations[operation];
     const status = FumehoodError.isInstance(error) && !isDisconnect(error) ? error.status : 200;
     const isFault = status >= 500 || outcome === "failed";
+    this.history?.noteCall(operation, durationMs, isFault);
     const level = isFault ? "error" : changes && !unaudited && status !== 429 ? "info" : "debug";
     if (!this.log.isLevelEnabled(level)) return;
     const { tenant, token } = principal;
@@ -80,10 +83,20 @@ export class Monitor implements Observer {
     if (!isDisconnect(error)) this.log.warn({ reason: FumehoodError.from(error).reason }, "background work failed");
   }
 
+  stats({ services: { settings } }: Registry): Output<"stats.gateway"> {
+    const periods = this.history?.periods() ?? [];
+    return { periodMs: PERIOD_MS, maxContainers: settings.maxContainers, poolSize: settings.pool.size, periods };
+  }
+
   watch(registry: Registry, connections: () => number): void {
     const { services, live } = registry;
     const containers = (pooled: boolean): number =>
       [...live.values()].filter(({ container, row }) => container && (row.tenant === "") === pooled).length;
+    this.history = new History(() => ({
+      containers: containers(false),
+      pooled: containers(true),
+      queued: services.admission.waiting,
+    }));
     const gauges: Array<[name: string, help: string, read: () => number | Promise<number>]> = [
       ["containers", "Containers that sandboxes have.", () => containers(false)],
       ["containers_pooled", "Containers that wait in the pool.", () => containers(true)],

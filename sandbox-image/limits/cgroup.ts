@@ -1,9 +1,9 @@
 import { existsSync, openSync, readSync } from "node:fs";
 
-const buffer = Buffer.allocUnsafeSlow(512);
+const buffer = Buffer.allocUnsafeSlow(4096);
 
 /** A reader of one number in whichever of the cgroup v2 and v1 files exists. With neither it is 0. */
-function counter(paths: string[], pattern: RegExp): () => number {
+export function counter(paths: string[], pattern: RegExp): () => number {
   const path = paths.map((name) => `/sys/fs/cgroup/${name}`).find(existsSync);
   if (!path) return () => 0;
   const descriptor = openSync(path, "r");
