@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { build } from "esbuild";
+import { buildConsole } from "./build-console.js";
 
 rmSync("dist", { recursive: true, force: true });
 const tsc = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", "tsconfig.build.json"], {
@@ -20,3 +21,5 @@ await build({
   minifyWhitespace: true,
   supported: { "dynamic-import": false },
 });
+
+await buildConsole();
