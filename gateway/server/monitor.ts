@@ -85,7 +85,7 @@ export class Monitor implements Observer {
 
   stats({ services: { settings } }: Registry): Output<"stats.gateway"> {
     const periods = this.history?.periods() ?? [];
-    return { periodMs: PERIOD_MS, maxContainers: settings.maxContainers, poolSize: settings.pool.size, periods };
+    return { periodMs: PERIOD_MS, maxContainers: settings.maxContainers, periods };
   }
 
   watch(registry: Registry, connections: () => number): void {

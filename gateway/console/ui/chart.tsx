@@ -18,7 +18,7 @@ export interface Series {
 interface Props {
   title: string;
   times: number[];
-  /** How far back from the last time it reaches. */
+  /** How far back from the last time it reaches, once it has that much. */
   spanMs: number;
   series: Series[];
   format(value: number): string;
@@ -36,7 +36,7 @@ function optionsOf({ series, format, unit = 1, isStepped }: Props, onPoint: (ind
     cursor: { y: false, drag: { x: false } },
     scales: { y: { range: (_, __, max) => [0, Math.max(max * 1.15, 2 * unit)] } },
     axes: [
-      { ...AXIS, size: 26, space: 90, grid: { show: false }, values: asClock },
+      { ...AXIS, size: 26, space: 64, grid: { show: false }, values: asClock },
       { ...AXIS, size: 56, incrs, grid: { stroke: "#7d879326", width: 1 }, values: (_, ticks) => ticks.map(format) },
     ],
     series: [
@@ -78,7 +78,7 @@ export function Chart(props: Props): VNode {
   useLayoutEffect(() => {
     const max = times.at(-1) ?? Date.now();
     plot.current?.setData([times, ...series.map(({ values }) => values)], false);
-    plot.current?.setScale("x", { min: max - spanMs, max });
+    plot.current?.setScale("x", { min: Math.max(max - spanMs, Math.min(times[0] ?? max, max - spanMs / 4)), max });
   }, [times, spanMs]);
 
   return (

@@ -6,10 +6,19 @@ const SPANS = [
 ] as const;
 const relative = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const dayTime = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
+});
 
 export const count = (value: number): string => value.toLocaleString("en");
 export const plural = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const moment = (ms: number): string => dateTime.format(ms);
+export const stamp = (ms: number): string => dayTime.format(ms);
 const short = (value: number): string => String(Number(value.toFixed(value < 10 ? 1 : 0)));
 
 /** In steps of 1,024, as the limits are. */

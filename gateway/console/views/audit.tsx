@@ -6,9 +6,9 @@ import { session } from "../api/session.js";
 import { go, here, href, type Route } from "../route.js";
 import { Button, submitting } from "../ui/button.js";
 import { ask } from "../ui/dialog.js";
-import { count, duration, moment, plain } from "../ui/format.js";
+import { count, duration, moment, plain, stamp } from "../ui/format.js";
 import { useLoad } from "../ui/load.js";
-import { Await, Choices, Empty, Heading, Outcome, SearchBox, Time } from "../ui/parts.js";
+import { Await, Choices, Empty, Heading, Outcome, SearchBox } from "../ui/parts.js";
 import { type Column, Table } from "../ui/table.js";
 import { Arguments, asText } from "./threads/messages.js";
 
@@ -50,7 +50,7 @@ function SandboxLink({ sandboxId, sandboxName, tenant, user }: AuditEntry): VNod
 }
 
 const COLUMNS: Column<AuditEntry>[] = [
-  { title: "When", look: "extra", cell: ({ startedAt }) => <Time ms={startedAt} /> },
+  { title: "When", look: "extra", cell: ({ startedAt }) => <time title={moment(startedAt)}>{stamp(startedAt)}</time> },
   { title: "Who", look: "extra", cell: (entry) => <span class="clipped">{whose(entry)}</span> },
   { title: "Sandbox", look: "extra", cell: (entry) => <SandboxLink {...entry} /> },
   {

@@ -11,11 +11,12 @@ import { Await, Choices, Heading, Meter, Tile } from "../ui/parts.js";
 const MINUTES = [5, 15, 60];
 
 function Figures({ stats, minutes }: { stats: Output<"stats.gateway">; minutes: number }): VNode {
-  const { maxContainers, poolSize, periodMs } = stats;
+  const { maxContainers, periodMs } = stats;
   const spanMs = minutes * 60_000;
   const now = stats.periods.at(-1) as Period;
   const periods = stats.periods.filter(({ startedAt }) => startedAt >= now.startedAt - spanMs);
-  const common = { times: periods.map(({ startedAt }) => startedAt), spanMs };
+  const times = periods.map(({ startedAt }) => startedAt);
+  const common = { times, spanMs };
   const series = (label: string, colour: string, pick: (period: Period) => number | null): Series => ({
     ...{ label, colour, values: periods.map(pick) },
   });
@@ -39,7 +40,7 @@ function Figures({ stats, minutes }: { stats: Output<"stats.gateway">; minutes: 
         <Tile label="Containers" value={count(now.containers)} of={`of ${count(maxContainers)}`}>
           <Meter label="Containers" share={now.containers / maxContainers} />
         </Tile>
-        <Tile label="Ready in the pool" value={count(now.pooled)} of={`of ${count(poolSize)}`} />
+        <Tile label="Pool" value={count(now.pooled)} of="ready" />
         <Tile label="Waiting" value={count(now.queued)} of="for a container" />
         <Tile label="Commands" value={total((one) => one.commands.count)} of={`in ${minutes} min`} />
       </div>

@@ -26,7 +26,7 @@ function askForNew(): void {
         label: "Path",
         defaultValue: "/memories/",
         required: true,
-        hint: "The agent is given AGENTS.md in every thread, and reads other files when it needs them.",
+        hint: "By default the agent is given profile.md in every thread, and reads other files when it needs them.",
       },
     ],
     action: "Create",

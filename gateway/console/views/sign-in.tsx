@@ -31,7 +31,7 @@ export function SignIn(): VNode {
         <Field name="token" label="Token" type="password" placeholder="fh_…" required />
         <Problem error={error} />
         <Button label="Sign in" look="primary" />
-        <small>The token is kept in this tab only, until you close it or sign out.</small>
+        <small>The token is kept only in this tab.</small>
       </form>
     </main>
   );

@@ -53,7 +53,7 @@ export const statsOperations = {
   "stats.gateway": {
     summary: "Give the last hour of the pool, the queue and the latency of calls, oldest first.",
     input: nothing,
-    output: z.object({ periodMs: s.count, maxContainers: s.count, poolSize: s.count, periods: z.array(period) }),
+    output: z.object({ periodMs: s.count, maxContainers: s.count, periods: z.array(period) }),
     global: true,
     admin: true,
   },

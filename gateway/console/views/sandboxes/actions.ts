@@ -56,3 +56,14 @@ export function askForHosts({ id, network }: SandboxInfo): void {
     run: ({ allow }) => call("sandbox.setNetwork", { allow: words(allow) }, { sandbox: id }),
   });
 }
+
+export function askToFork(sandbox: SandboxInfo): void {
+  ask({
+    title: `Fork ${nameOf(sandbox)}`,
+    text: "The new sandbox starts with this one's files and options, and none of its processes.",
+    fields: [{ name: "name", label: "Name", required: true }],
+    action: "Fork",
+    run: async ({ name }) =>
+      go(href(["sandboxes", (await call("sandbox.fork", { name }, { sandbox: sandbox.id })).id])),
+  });
+}

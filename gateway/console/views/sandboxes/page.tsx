@@ -1,4 +1,4 @@
-import { Trash2 } from "lucide-preact";
+import { GitFork, Trash2 } from "lucide-preact";
 import type { VNode } from "preact";
 import type { SandboxInfo } from "../../../protocol/schemas.js";
 import { call } from "../../api/call.js";
@@ -10,11 +10,12 @@ import { Trail } from "../audit.js";
 import { Files } from "../files/files.js";
 import { Processes } from "../processes/list.js";
 import { Terminal } from "../processes/terminal.js";
-import { askToDestroy } from "./actions.js";
+import { Snapshots } from "../snapshots/list.js";
+import { askToDestroy, askToFork } from "./actions.js";
 import { Overview } from "./overview.js";
 import { nameOf, STATS_EVERY_MS, StateBadge } from "./state.js";
 
-const TABS = ["overview", "files", "terminal", "processes", "audit"] as const;
+const TABS = ["overview", "files", "terminal", "processes", "snapshots", "audit"] as const;
 
 function Page({ sandbox, path, query }: Route & { sandbox: SandboxInfo }): VNode {
   const { id } = sandbox;
@@ -26,6 +27,7 @@ function Page({ sandbox, path, query }: Route & { sandbox: SandboxInfo }): VNode
     files: <Files sandbox={sandbox} query={query} />,
     terminal: <Terminal sandbox={id} />,
     processes: <Processes sandbox={id} shown={path[3]} />,
+    snapshots: <Snapshots sandbox={id} query={query} />,
     audit: <Trail sandbox={nameOf(sandbox)} query={query} />,
   };
   const note = (
@@ -36,6 +38,7 @@ function Page({ sandbox, path, query }: Route & { sandbox: SandboxInfo }): VNode
   return (
     <>
       <Heading title={sandbox.name ?? "Unnamed sandbox"} note={note}>
+        <Button label="Fork" icon={GitFork} onClick={() => askToFork(sandbox)} />
         <Button label="Destroy" icon={Trash2} onClick={() => askToDestroy(sandbox)} />
       </Heading>
       <Choices

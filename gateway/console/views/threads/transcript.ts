@@ -42,6 +42,8 @@ export class Transcript {
       if (!message?.id || !["human", "ai", "tool"].includes(message.type)) continue;
       this.messages.set(message.id, message);
       this.drafts.delete(message.id);
+      // A later call may have the same id.
+      if (message.type === "tool") this.outputs.delete(message.tool_call_id);
     }
   }
 
