@@ -29,6 +29,7 @@ export const threads = {
     post("/threads/search", { ...query, sort_by: "updated_at", select: ["thread_id"] }, signal),
   state: (thread: string, signal: AbortSignal): Promise<ThreadState> => get(at(thread, "/state"), signal),
   remove: (thread: string): Promise<unknown> => request(at(thread), { method: "DELETE" }),
+  undo: (thread: string): Promise<unknown> => request(at(thread, "/undo"), { method: "POST" }),
   /** Newest first. */
   runs: (thread: string, signal?: AbortSignal): Promise<Run[]> => get(at(thread, "/runs?limit=100"), signal),
   cancel: (thread: string, run: string): Promise<unknown> =>

@@ -58,7 +58,7 @@ function askToRevoke(token: TokenInfo): void {
 const COLUMNS: Column<TokenInfo>[] = [
   { title: "Holder", look: "main", sortBy: holderOf, cell: (token) => plain(holderOf(token)) },
   { title: "Role", look: "extra", sortBy: ({ role }) => role, cell: ({ role }) => <span class="muted">{role}</span> },
-  { title: "Id", cell: ({ id }) => <code>{id}</code> },
+  { title: "Id", look: "extra", cell: ({ id }) => <code>{id}</code> },
   {
     title: "State",
     cell: ({ revokedAt }) => (revokedAt ? <Badge tone="quiet">revoked</Badge> : <Badge tone="good">active</Badge>),

@@ -20,7 +20,8 @@ const CAUSES: Record<SnapshotInfo["cause"], string> = {
   restore: "Before a restore",
   fork: "Start of the fork",
 };
-const titleOf = ({ label, cause }: SnapshotInfo): string => plain(label ?? CAUSES[cause]);
+/** A restore's own label is only the id of the snapshot that it went back to. */
+const titleOf = ({ label, cause }: SnapshotInfo): string => plain((cause !== "restore" && label) || CAUSES[cause]);
 
 function tell(done: string, { skipped }: { skipped: Skipped[] }): void {
   if (skipped.length > 0) ask({ title: done, text: <SkippedFiles skipped={skipped} /> });

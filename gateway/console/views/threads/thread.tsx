@@ -1,4 +1,4 @@
-import { ArrowLeft, Box, MessageSquareOff, Trash2 } from "lucide-preact";
+import { ArrowLeft, Box, MessageSquareOff, Trash2, Undo2 } from "lucide-preact";
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { FumehoodError } from "../../../protocol/errors.js";
@@ -76,6 +76,15 @@ function askToDelete(thread: ThreadSummary): void {
   });
 }
 
+function askToUndo(id: string): void {
+  ask({
+    title: "Undo the last message?",
+    text: "The conversation and the sandbox's files go back to just before it. Memories stay as they are.",
+    action: "Undo",
+    run: () => threads.undo(id),
+  });
+}
+
 function Conversation({ thread }: { thread: ThreadSummary }): VNode {
   const { thread_id: id, status, updated_at } = thread;
   const [view, setView] = useState<View>();
@@ -87,7 +96,7 @@ function Conversation({ thread }: { thread: ThreadSummary }): VNode {
     [status, updated_at, isShown],
   );
   const waiting = view && !view.isRunning ? view.transcript.interrupts : [];
-  const failure = view?.transcript.error;
+  const failure = status === "error" && view?.transcript.error;
 
   async function stop(): Promise<void> {
     for (const run of (await threads.runs(id)).filter(isActive)) await threads.cancel(id, run.run_id);
@@ -113,6 +122,13 @@ function Conversation({ thread }: { thread: ThreadSummary }): VNode {
         <a class="button" href={href(["sandboxes", `thread:${encodeURIComponent(id)}`, "files"])}>
           <Box /> Sandbox
         </a>
+        <Button
+          label="Undo the last message"
+          icon={Undo2}
+          look="icon"
+          disabled={status === "busy"}
+          onClick={() => askToUndo(id)}
+        />
         <Button label="Delete thread" icon={Trash2} look="icon" onClick={() => askToDelete(thread)} />
       </Heading>
       <div
