@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { Transcript } from "../../gateway/console/views/threads/transcript.js";
 import { execute } from "../support/agent.js";
 import { answer, button, firstColumn, link, MARKUP, test, textOf } from "../support/console.js";
 import { PATIENTLY } from "../support/fixtures.js";
@@ -6,7 +7,7 @@ import { asking, results, startHosted } from "../support/hosted.js";
 import { script } from "../support/provider.js";
 
 async function say(page, text) {
-  await page.getByLabel("Message").fill(text);
+  await page.getByRole("textbox", { name: "Message" }).fill(text);
   await button(page, "Send").click();
 }
 
@@ -81,6 +82,34 @@ test("held calls of another client's run are approved, edited and rejected, and 
   await answer(page, "Undo");
   await expect.poll(() => page.locator(".said").count(), PATIENTLY).toBe(1);
   expect((await (await ann.box("held")).exec("ls")).stdout).toBe("approved\nedited\n");
+});
+
+test("the model's text grows word by word, in either mode of streaming it, and is then there once", async () => {
+  const { ann } = await startHosted();
+  const input = { messages: [{ role: "user", content: script("One two three.") }] };
+  for (const streamMode of [
+    ["messages-tuple", "updates"],
+    ["messages", "values"],
+  ]) {
+    const transcript = new Transcript({ values: {}, interrupts: [] });
+    const drafts = new Set();
+    for await (const event of ann.client.runs.stream(streamMode[0], "agent", {
+      input,
+      streamMode,
+      ifNotExists: "create",
+    })) {
+      transcript.apply(event);
+      for (const text of transcript.drafts.values()) if (text) drafts.add(text);
+    }
+    expect([...drafts]).toEqual(["One", "One two", "One two three."]);
+    expect([
+      transcript.drafts.size,
+      transcript.messages
+        .values()
+        .filter(({ type }) => type === "ai")
+        .toArray().length,
+    ]).toEqual([0, 1]);
+  }
 });
 
 test("memories are made, edited and deleted, and another's change is not overwritten", async ({ open }) => {

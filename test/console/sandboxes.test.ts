@@ -20,6 +20,8 @@ test("the list shows state and real use, and neither starts a container nor keep
   await job.wait();
   await textOf(row(page, "working")).toContain("idle");
   await textOf(row(page, "working")).toContain("stopped");
+  await button(page, "Measure disks").click();
+  await textOf(row(page, "working")).toMatch(/stopped.*\b20 MB/s);
   await link(page, MARKUP).click();
   await textOf(page.locator(".heading")).toContain(`${MARKUP}\nstopped`);
   expect((await resting.info()).containerId).toBeNull();

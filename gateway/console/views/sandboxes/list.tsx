@@ -116,7 +116,9 @@ export function Sandboxes({ query: { state, find = "" } }: Route): VNode {
           />
           <Choices look="segments" label="State" links={states} />
           <span class="gap" />
-          <Button label="Measure disks" icon={HardDrive} onClick={measure} />
+          <span class="extra">
+            <Button label="Measure disks" icon={HardDrive} onClick={measure} />
+          </span>
         </div>
         {rows.length > 0 ? (
           <Table label="Sandboxes" columns={COLUMNS} rows={rows} keyOf={({ id }) => id} />

@@ -8,9 +8,11 @@ interface Props {
   send(text: string): Promise<unknown>;
   /** There while a run is going, which then takes the place of sending. */
   stop?: () => Promise<unknown>;
+  /** It keeps its text meanwhile. */
+  hidden?: boolean;
 }
 
-export function Composer({ send, stop }: Props): VNode {
+export function Composer({ send, stop, hidden }: Props): VNode {
   const [text, setText] = useState("");
   const [run, isBusy] = useAction();
   const canSend = text.trim() !== "" && !stop && !isBusy;
@@ -21,7 +23,7 @@ export function Composer({ send, stop }: Props): VNode {
     submit();
   }
   return (
-    <form class="composer" onSubmit={submitting(submit)}>
+    <form class="composer" hidden={hidden} onSubmit={submitting(submit)}>
       <textarea
         aria-label="Message"
         placeholder="Write to the agent"

@@ -153,7 +153,7 @@ function Conversation({ thread }: { thread: ThreadSummary }): VNode {
           />
         )}
       </div>
-      {waiting.length === 0 && <Composer send={send} stop={view?.isRunning ? stop : undefined} />}
+      <Composer send={send} stop={view?.isRunning ? stop : undefined} hidden={!view || waiting.length > 0} />
     </>
   );
 }
