@@ -12,10 +12,13 @@ const PRINT = `seq -f 'INFO request %07.0f was served from local cache.' ${LINES
 /** Runs in the page before its own code. It is text because tsx would add helpers to a function. */
 const PROBE = `
   let startedAt = 0;
-  for (const type of ["click", "input", "keydown", "scroll"]) addEventListener(type, ({ timeStamp }) => { startedAt ??= timeStamp; }, true);
+  for (const type of ["click", "input", "keydown"])
+    addEventListener(type, ({ timeStamp }) => { startedAt ??= timeStamp; }, true);
   window.restart = () => { startedAt = undefined; };
   window.longestTask = 0;
-  new PerformanceObserver((list) => { for (const { duration } of list.getEntries()) longestTask = Math.max(longestTask, duration); }).observe({ type: "longtask" });
+  new PerformanceObserver((list) => {
+    for (const { duration } of list.getEntries()) longestTask = Math.max(longestTask, duration);
+  }).observe({ type: "longtask" });
   window.until = async (selector, text) => {
     while (!document.querySelector(selector)?.textContent.includes(text)) await new Promise(requestAnimationFrame);
     await new Promise((painted) => setTimeout(painted));

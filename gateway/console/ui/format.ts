@@ -38,7 +38,7 @@ export function ago(ms: number): string {
   return span ? relative.format(-Math.floor(past / span[1]), span[0]) : "just now";
 }
 
-/** Spells out the characters that show as nothing or reorder their neighbours, so that a name or a command cannot pose as another. */
+/** Spells out characters that are unseen or reorder others, so that no name or command can pose as another. */
 export const plain = (text: string): string =>
   text.replace(
     /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u200b\u2028\u2029\u2060\ufeff]/gu,

@@ -50,7 +50,7 @@ async function obtainShell(
   return { id, isNew: !known };
 }
 
-/** One call at a time, so that keys arrive in order. Those pressed meanwhile go together, and a repeat is not typed twice. */
+/** One call at a time, so that keys arrive in order. Those pressed meanwhile go together. */
 function keyboard({ sandbox, id }: ProcessAddress, signal: AbortSignal): (keys: BlobPart) => void {
   const waiting: BlobPart[] = [];
   let sent: Promise<unknown> = Promise.resolve();

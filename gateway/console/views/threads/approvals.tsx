@@ -120,7 +120,7 @@ function Question({
   );
 }
 
-/** The run goes on once all that waits has an answer. Each is sent with its interrupt's id, so none can reach a later call. */
+/** The run goes on once all have an answer. Each carries its interrupt's id, so none can reach a later call. */
 export function Approvals({
   interrupts,
   resume,
