@@ -12,7 +12,7 @@ import { useLoad } from "../../ui/load.js";
 import { Await, Choices, Empty, Heading, Meter, SearchBox, Tile, Time } from "../../ui/parts.js";
 import { type Column, Table } from "../../ui/table.js";
 import { askToCreate } from "./actions.js";
-import { nameOf, percent, STATES, STATS_EVERY_MS, type State, StateBadge } from "./state.js";
+import { nameOf, percent, STATES, STATS_EVERY_MS, type State, StateBadge, stateOf } from "./state.js";
 
 type Row = SandboxInfo & Partial<Resources> & { state: State };
 
@@ -66,13 +66,13 @@ async function loadRows(signal: AbortSignal): Promise<Row[]> {
   const isStopped = (row: Row): number => Number(row.state === "stopped");
   // Not by activity, or rows would trade places under the pointer.
   return all.sandboxes
-    .map((info): Row => ({ ...info, ...stats.get(info.id)?.resources, state: stats.get(info.id)?.state ?? "stopped" }))
+    .map((info): Row => ({ ...info, ...stats.get(info.id)?.resources, state: stateOf(info, stats.get(info.id)) }))
     .sort((a, b) => isStopped(a) - isStopped(b) || b.createdAt - a.createdAt);
 }
 
 function Totals({ rows }: { rows: Row[] }): VNode {
   const sum = (field: keyof Resources): number => rows.reduce((total, row) => total + (row[field] ?? 0), 0);
-  const running = rows.filter(({ state }) => state === "busy" || state === "idle").length;
+  const running = rows.filter(({ state }) => state !== "stopped" && state !== "starting").length;
   return (
     <div class="tiles">
       <Tile label="Running" value={count(running)} of={`of ${count(rows.length)}`} />
@@ -102,7 +102,8 @@ export function Sandboxes({ query: { state, find = "" } }: Route): VNode {
     const rows = all
       .filter((row) => row.state === (state ?? row.state) && contains(`${row.name ?? ""} ${row.id}`, find))
       .map((row) => ({ ...row, diskBytes: row.diskBytes ?? measured.get(row.id) }));
-    const states = [undefined, ...Object.keys(STATES)].map((one) => ({
+    const choices = Object.keys(STATES).filter((one) => one !== "running" || all.some((row) => row.state === one));
+    const states = [undefined, ...choices].map((one) => ({
       ...{ to: here({ state: one }), text: one ?? "all", isCurrent: one === state },
     }));
     return (

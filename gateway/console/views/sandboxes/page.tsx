@@ -13,7 +13,7 @@ import { Terminal } from "../processes/terminal.js";
 import { Snapshots } from "../snapshots/list.js";
 import { askToDestroy, askToFork } from "./actions.js";
 import { Overview } from "./overview.js";
-import { nameOf, STATS_EVERY_MS, StateBadge } from "./state.js";
+import { nameOf, STATS_EVERY_MS, StateBadge, stateOf } from "./state.js";
 
 const TABS = ["overview", "files", "terminal", "processes", "snapshots", "audit"] as const;
 
@@ -32,7 +32,7 @@ function Page({ sandbox, path, query }: Route & { sandbox: SandboxInfo }): VNode
   };
   const note = (
     <>
-      {live.data && <StateBadge state={stats?.state ?? "stopped"} />} <code>{id}</code>
+      {live.data && <StateBadge state={stateOf(sandbox, stats)} />} <code>{id}</code>
     </>
   );
   return (
@@ -54,7 +54,9 @@ function Page({ sandbox, path, query }: Route & { sandbox: SandboxInfo }): VNode
 /** Its address has the sandbox's id or its name. */
 export function SandboxPage(place: Route): VNode {
   const sandbox = place.path[1];
-  const loaded = useLoad((signal) => call("sandbox.info", {}, { sandbox, signal }), [sandbox], { everyMs: 10_000 });
+  const loaded = useLoad((signal) => call("sandbox.info", {}, { sandbox, signal }), [sandbox], {
+    everyMs: STATS_EVERY_MS,
+  });
   const isGone = loaded.error?.code === "sandbox_not_found";
   return (
     <Await<SandboxInfo> loaded={isGone ? { error: loaded.error } : loaded}>
