@@ -37,6 +37,7 @@ export default defineConfig({
       project("gateway, alone", GREEDY, { ...alone, ...viaGateway }),
       project("network", ["test/network/*.test.ts"]),
       project("network, gateway", [NETWORK_BEHAVIOUR], viaGateway),
+      project("console", ["test/console/*.test.ts"], { globalSetup: "test/support/chromium.ts" }),
       project("images", ["test/images/*.test.ts"], { testTimeout: 300_000 }),
       project("gvisor", [BEHAVIOUR, NETWORK_BEHAVIOUR], onGvisor),
       project("gvisor, alone", GREEDY, { ...alone, ...onGvisor }),

@@ -12,6 +12,7 @@ import { read, readLines } from "./files/read.js";
 import { remove, write, writeMany } from "./files/write.js";
 import { DiskWatch } from "./limits/disk-watch.js";
 import { shrinkWhenIdle } from "./limits/idle-memory.js";
+import { resourceUse } from "./limits/resources.js";
 import { trust } from "./network/certificates.js";
 import { SpawnedProcesses } from "./processes/spawned.js";
 
@@ -66,11 +67,12 @@ export function createHandler(settings: ExecutorSettings): NonNullable<ChannelOp
       followed.acknowledge(acknowledge);
       return {};
     },
+    resources: () => resourceUse(jobs.status().runningJobs),
     status: () => jobs.status(),
   };
 
   return async (operation, given, call) => {
-    if (operation !== "ping") noteActivity();
+    if (operation !== "ping" && operation !== "resources") noteActivity();
     const input = given as { path?: string };
     if (input.path) input.path = resolvePath(input.path, settings.workdir);
     try {

@@ -14,6 +14,7 @@ const ORDER = [
   ["host"],
   ["config"],
   ["backend"],
+  ["console"],
   ["client"],
   ["sandboxes"],
   ["engine", "egress", "storage"],
@@ -22,7 +23,7 @@ const ORDER = [
 
 const sources = (root) =>
   readdirSync(root, { recursive: true })
-    .filter((name) => name.endsWith(".ts"))
+    .filter((name) => /\.tsx?$/.test(name))
     .map((name) => `${root}/${name}`);
 const partOf = (file) => /^gateway\/(\w+)/.exec(file)?.[1] ?? file.split("/")[0];
 const rank = (part) => ORDER.findIndex((row) => row.includes(part));

@@ -8,6 +8,7 @@ import type { Operation } from "./operations/operation.js";
 import { sandboxOperations } from "./operations/sandboxes.js";
 import { secretOperations } from "./operations/secrets.js";
 import { snapshotOperations } from "./operations/snapshots.js";
+import { statsOperations } from "./operations/stats.js";
 import { tokenOperations, upkeepOperations } from "./operations/upkeep.js";
 
 /** The public table. */
@@ -18,6 +19,7 @@ export const operations = {
   ...snapshotOperations,
   ...memoryOperations,
   ...secretOperations,
+  ...statsOperations,
   ...upkeepOperations,
   ...tokenOperations,
 } as const satisfies Record<string, Operation>;

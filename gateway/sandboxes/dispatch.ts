@@ -18,6 +18,7 @@ import { processHandlers } from "./handlers/processes.js";
 import { sandboxHandlers } from "./handlers/sandboxes.js";
 import { secretHandlers } from "./handlers/secrets.js";
 import { snapshotHandlers } from "./handlers/snapshots.js";
+import { statsHandlers } from "./handlers/stats.js";
 import { upkeepHandlers } from "./handlers/upkeep.js";
 import { type Attempt, attemptId, UNJOURNALLED } from "./journal.js";
 import type { LiveSandbox } from "./live-sandbox.js";
@@ -47,6 +48,7 @@ export class Dispatcher {
       ...boxHandlers,
       ...snapshotHandlers,
       ...secretHandlers,
+      ...statsHandlers,
       ...upkeepHandlers,
       ...more,
     };

@@ -86,6 +86,7 @@ export class Gateway {
       observer: monitor,
       handlers: {
         ...agent.handlers,
+        "stats.gateway": async (_, { registry }) => monitor.stats(registry),
         "token.create": (input) => tokens.create(input),
         "token.list": async () => ({ tokens: await tokens.list() }),
         async "token.revoke"({ id }, { principal }) {

@@ -4,6 +4,7 @@ import { KIB } from "../protocol/bounds.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
 import { fileError } from "../protocol/file-errors.js";
 import { restarting } from "./calls.js";
+import { serveConsole } from "./console.js";
 import type { Gateway } from "./gateway.js";
 import { routeMcp } from "./mcp/route.js";
 import { refuseForeignSites } from "./origin.js";
@@ -41,7 +42,7 @@ function readPem(file: string): Buffer {
   }
 }
 
-/** Only the two health checks and the descriptions of the API are served without a token. */
+/** Only the console's page, the two health checks and the descriptions of the API are served without a token. */
 export function createHttpServer(gateway: Gateway): FastifyInstance {
   const { settings, tokens, monitor, host, calls, sockets } = gateway;
   const tls = settings.tls && { ...SERVER_OPTIONS, cert: readPem(settings.tls.cert), key: readPem(settings.tls.key) };
@@ -100,6 +101,7 @@ export function createHttpServer(gateway: Gateway): FastifyInstance {
   gateway.threads.route(app);
   routePython(app, gateway);
   routeMcp(app, gateway);
+  serveConsole(app);
 
   app.server.on("upgrade", (request, socket, head) => void sockets.upgrade(request, socket, head));
   return app;

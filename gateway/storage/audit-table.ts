@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { AuditEntry } from "../protocol/operations/upkeep.js";
+import type { Parsed } from "../protocol/operations.js";
 import type { Database } from "./database.js";
 import { deleteInBatches, matching, type Scope, selection } from "./sql.js";
 
@@ -25,6 +26,8 @@ const ALL = `NULLIF(owner, '') AS "user", ${selection([
   ...["startedAt", "outcome", "exitCode", "endedAt"],
 ])}`;
 const SANDBOX = "COALESCE(sandbox_name, sandbox_id)";
+/** Two indexes have this very condition. */
+const REFUSED = "outcome IN ('host_not_allowed', 'address_not_allowed', 'host_mismatch')";
 const hex = (value: number, digits: number): string => value.toString(16).padStart(digits, "0");
 
 export class AuditTable {
@@ -64,10 +67,10 @@ export class AuditTable {
     );
   }
 
-  async list(scope: Scope, page: { sandbox?: string; before?: string; limit: number }): Promise<AuditEntry[]> {
+  async list(scope: Scope, page: Parsed<"audit.list">): Promise<AuditEntry[]> {
     const { condition, values } = matching({ ...scope, [SANDBOX]: page.sandbox });
     const rows = await this.database.query<Omit<AuditEntry, "detail"> & { detail: string }>(
-      `SELECT ${ALL} FROM audit WHERE ${condition} AND id < ? ORDER BY id DESC LIMIT ?`,
+      `SELECT ${ALL} FROM audit WHERE ${condition} AND ${page.refused ? REFUSED : "TRUE"} AND id < ? ORDER BY id DESC LIMIT ?`,
       [...values, page.before ?? "g", page.limit],
     );
     return rows.map((row) => ({ ...row, detail: JSON.parse(row.detail) }));

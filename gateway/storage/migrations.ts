@@ -238,4 +238,9 @@ export const MIGRATIONS: string[] = [
      position BIGINT NOT NULL
    );
    CREATE INDEX places_in_line ON places (tenant, position);`,
+
+  `CREATE INDEX audit_refused ON audit (id)
+     WHERE outcome IN ('host_not_allowed', 'address_not_allowed', 'host_mismatch');
+   CREATE INDEX audit_refused_by_tenant ON audit (tenant, id)
+     WHERE outcome IN ('host_not_allowed', 'address_not_allowed', 'host_mismatch');`,
 ];

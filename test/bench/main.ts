@@ -2,6 +2,7 @@
 import { rmSync } from "node:fs";
 import { cpus } from "node:os";
 import { agent } from "./agent.js";
+import { webConsole } from "./console.js";
 import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
 import { client, misses, scratch, theirs } from "./harness.js";
@@ -18,6 +19,7 @@ try {
   await python();
   await agent();
   await network();
+  await webConsole();
   await snapshots();
   await peers();
   console.log(misses.length > 0 ? `\nTargets missed:\n${misses.join("\n")}` : "\nEvery target was met.");

@@ -4,6 +4,7 @@ import { ROOTS } from "../tree/roots.js";
 import { boxOperations } from "./box.js";
 import { command, processId, processOperations, spawn } from "./commands.js";
 import { nothing, type Operation } from "./operation.js";
+import { resources } from "./stats.js";
 
 const job = z.strictObject({ id: z.string() });
 /** Finished jobs whose results the gateway has, and which the executor may forget. */
@@ -45,6 +46,7 @@ export const executorOperations = {
     output: nothing,
   },
   ping: { summary: "Keep the executor alive.", input: z.strictObject({ acknowledge }), output: nothing },
+  resources: { summary: "Say what the box is using.", input: nothing, output: resources },
   status: {
     summary: "Say what stopping the container would cost.",
     input: nothing,

@@ -33,6 +33,8 @@ export const upkeepOperations = {
       before: s.label.optional(),
       /** An id or a name. */
       sandbox: s.label.optional(),
+      /** Only the connections that were refused. */
+      refused: z.boolean().default(false),
       limit: z.int().min(1).max(1000).default(100),
     }),
     output: z.object({ entries: z.array(auditEntry) }),

@@ -19,7 +19,7 @@ const WITHHELD = [
   // A model must not loosen its own confinement,
   /^sandbox\.(setNetwork|setReadOnly)$/,
   // nor reach what its owner keeps beside the sandboxes.
-  /^(secret\.|memory\.|audit\.|usage$|prune$|identity$)/,
+  /^(secret\.|memory\.|audit\.|stats\.|usage$|prune$|identity$)/,
 ];
 /** For the same reasons. An image's name would also reach any registry, past the allow-list. */
 const WITHHELD_FIELDS = ["withSteps", "network", "image", "runtime", "limits"];
