@@ -5,6 +5,8 @@ import { HOME, SKILLS, SKILLS_COPY } from "../gateway/protocol/paths.js";
 
 export const settings: ExecutorSettings = JSON.parse(process.argv[2] as string);
 export const { workdir } = settings;
+/** Given by an engine that cannot carry the channel on stdio. */
+export const socketName = process.argv[3];
 export const image: ImageFacts = { withheld: {}, volumes: [], ...JSON.parse(process.env[IMAGE_FACTS] ?? "{}") };
 
 /** Exits, and says why, if commands could not work on this image or runtime. */

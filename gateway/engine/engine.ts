@@ -2,6 +2,10 @@ import type { Writable } from "node:stream";
 import type { Body } from "../protocol/bytes.js";
 import type { Limits } from "../protocol/schemas.js";
 
+/** On all that an engine makes, so that it can find what is its own. */
+export const INSTANCE_LABEL = "fumehood.instance";
+export const SANDBOX_LABEL = "fumehood.sandbox";
+
 export interface ContainerSpec {
   sandboxId: string;
   image: string;
@@ -28,8 +32,17 @@ export interface AttachHandlers {
   onEnd(): void;
 }
 
+/** Runs one step of a diagnosis, and reports what it found. */
+export type Check = <T>(name: string, work: () => Promise<T>, describe: (found: T) => string) => Promise<T>;
+
 /** Runs containers for one instance, and sees no others. Every call has a deadline, and fails with a FumehoodError. */
 export interface Engine {
+  /** The image that has the executor and its tools. */
+  readonly defaultImage: string;
+  /** Fails unless the engine answers. */
+  ping(): Promise<void>;
+  /** Fails if a container could reach a network. It may take seconds, so it is for once at the start. */
+  ensureIsolation(): Promise<void>;
   /** Pulls the image if the engine lacks it, and fails if no sandbox could run on it. Returns what identifies its content. */
   obtainImage(name: string, onProgress: (line: string) => void): Promise<string>;
   /** Returns the new container's id. Fails with `files_lost` if a volume has vanished. */
@@ -47,7 +60,7 @@ export interface Engine {
   clearLostVolumes(spec: ContainerSpec): Promise<string[]>;
   /** False if it is still in use, as it is while a backup reads it. */
   removeVolume(id: string): Promise<boolean>;
-  /** The bytes in each of the instance's volumes, by its id. */
+  /** The bytes that each of the instance's volumes takes on the engine, by its id. */
   volumeSizes(): Promise<Map<string, number>>;
   /** The volumes' files as one tar archive. It works while a container uses them. */
   exportVolumes(spec: ContainerSpec): AsyncIterable<Buffer>;
@@ -55,4 +68,6 @@ export interface Engine {
   importVolumes(spec: ContainerSpec, archive: Body): Promise<void>;
   /** Of the disk that holds the volumes, if it can be seen from here. */
   freeBytes(): Promise<number | undefined>;
+  /** Ends the connections to the engine. Its containers run on. */
+  close(): void;
 }

@@ -1,7 +1,7 @@
 import type { Fumehood } from "../../client/index.js";
-import { loadConfig } from "../../config.js";
-import { DockerClient } from "../../engine/docker/client.js";
-import { ensureDefaultImage } from "../../engine/docker/image.js";
+import { type Config, commandLineDefaults, loadConfig } from "../../config.js";
+import type { Check } from "../../engine/engine.js";
+import { diagnoseEngine } from "../../engine/open.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { connect, connectOrOpen, gatewayUrl, wantsGateway } from "../hoods.js";
 import { printable } from "../output.js";
@@ -15,7 +15,7 @@ const CONFINEMENT = {
 /** Each check builds on the one before, so it stops at the first failure. Returns the exit code. */
 export async function doctor(): Promise<number> {
   let step = "";
-  const check = async <T>(name: string, work: () => Promise<T>, describe: (found: T) => string): Promise<T> => {
+  const check: Check = async (name, work, describe) => {
     step = name;
     const found = await work();
     console.log(`ok    ${name.padEnd(9)}${printable(describe(found))}`);
@@ -37,45 +37,24 @@ export async function doctor(): Promise<number> {
     }
     const config = await check(
       "settings",
-      async () => loadConfig(),
+      loadSettings,
       ({ dataDir }) => `Node ${process.versions.node}, data in ${dataDir}`,
     );
-    const client = await check(
-      "engine",
-      () => DockerClient.find(config.endpoints),
-      ({ url }) => url,
-    );
-    await check(
-      "limits",
-      () => enforcedLimits(client),
-      (engine) => engine,
-    );
-    await check(
-      "image",
-      () => ensureDefaultImage(client, config.buildNetwork, config.onProgress),
-      (tag) => tag,
-    );
+    await diagnoseEngine(config, check);
     await checkSandbox(connectOrOpen);
     return 0;
   } catch (error) {
     const { reason, hint } = FumehoodError.from(error);
-    const remedy = hint.includes("fumehood doctor")
-      ? "Start Docker, or correct DOCKER_HOST. In a checkout, `npm run setup` starts an engine or says what to install."
-      : hint;
+    const remedy = hint.includes("fumehood doctor") ? "Check the engine's own log and settings." : hint;
     console.log(`FAIL  ${step.padEnd(9)}${reason}\n${" ".repeat(15)}${remedy}`);
     return 1;
   }
 }
 
-async function enforcedLimits(client: DockerClient): Promise<string> {
-  const info = await client.call("describe itself", () => client.api.info());
-  const missing = ["MemoryLimit", "CpuCfsQuota", "PidsLimit"].filter((feature) => !info[feature]);
-  if (missing.length > 0) {
-    throw new FumehoodError("engine_failed", `The engine cannot enforce ${missing.join(", ")}.`, {
-      hint: "Enable these cgroup controllers. Rootless Docker needs cgroup v2 with delegation.",
-    });
-  }
-  return `memory, processor and processes (Docker ${info.ServerVersion}, cgroup v${info.CgroupVersion})`;
+/** The same that the trial sandbox gets. */
+async function loadSettings(): Promise<Config> {
+  if (!commandLineDefaults().config) return loadConfig();
+  return (await import("../../server/settings.js")).loadServerSettings({}).config;
 }
 
 async function trySandbox(open: () => Promise<Fumehood>): Promise<string> {
@@ -85,7 +64,7 @@ async function trySandbox(open: () => Promise<Fumehood>): Promise<string> {
   const confinement = await box.exec("bash probe.sh");
   const { image } = await box.info();
   // Only the default image is known to have them.
-  const versions = image.startsWith("fumehood-sandbox:")
+  const versions = image.includes("fumehood-sandbox:")
     ? "python --version && pytest --version && ruff --version && git --version"
     : "echo its own image";
   const tools = await box.exec(versions, { mergeOutput: true });

@@ -1,10 +1,8 @@
 import type Docker from "dockerode";
 import { MIB } from "../../protocol/bounds.js";
 import { SKILLS, TMP } from "../../protocol/paths.js";
-import type { ContainerSpec } from "../engine.js";
+import { type ContainerSpec, INSTANCE_LABEL, SANDBOX_LABEL } from "../engine.js";
 
-export const INSTANCE_LABEL = "fumehood.instance";
-export const SANDBOX_LABEL = "fumehood.sandbox";
 const CPU_PERIOD = 100_000;
 
 /** Everything that confines a box is here. */

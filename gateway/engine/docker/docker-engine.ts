@@ -4,9 +4,16 @@ import type Docker from "dockerode";
 import { type Body, RecordReader } from "../../protocol/bytes.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { WORKSPACE } from "../../protocol/paths.js";
-import type { AttachHandlers, ContainerSpec, Engine, ListedContainer } from "../engine.js";
+import {
+  type AttachHandlers,
+  type ContainerSpec,
+  type Engine,
+  INSTANCE_LABEL,
+  type ListedContainer,
+  SANDBOX_LABEL,
+} from "../engine.js";
 import { type DockerClient, ifMissing, statusOf } from "./client.js";
-import { containerConfig, INSTANCE_LABEL, SANDBOX_LABEL } from "./container-config.js";
+import { containerConfig } from "./container-config.js";
 import { ForeignImages, type ImageSettings } from "./foreign-images.js";
 import { helperConfig, runHelper, SCRIPTS, type Volumes } from "./helper-container.js";
 import type { Progress } from "./image-api.js";
@@ -29,6 +36,21 @@ export class DockerEngine implements Engine {
     private readonly images: ImageSettings,
   ) {
     this.foreign = new ForeignImages(client, images, (spec, script) => this.runAsRoot(spec, script));
+  }
+
+  get defaultImage(): string {
+    return this.images.defaultImage;
+  }
+
+  ping(): Promise<void> {
+    return this.client.ping();
+  }
+
+  /** Its containers are given no network at all. */
+  async ensureIsolation(): Promise<void> {}
+
+  close(): void {
+    this.client.close();
   }
 
   async obtainImage(name: string, onProgress: Progress): Promise<string> {

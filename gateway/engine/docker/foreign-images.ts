@@ -3,6 +3,7 @@ import { FumehoodError } from "../../protocol/errors.js";
 import { IMAGE_FACTS, type ImageFacts } from "../../protocol/image-facts.js";
 import { isWithin, TOOLS } from "../../protocol/paths.js";
 import { Turns } from "../../protocol/waiting.js";
+import { WITHHELD } from "../withheld.js";
 import { type DockerClient, ifMissing } from "./client.js";
 import { credentialsFor } from "./credentials.js";
 import { SCRIPTS, type Volumes } from "./helper-container.js";
@@ -16,9 +17,6 @@ export interface ImageSettings {
 }
 
 const TOOLS_LABEL = "fumehood.tools";
-/** These would be obeyed by the executor, or by the shell before it has its command. */
-const WITHHELD =
-  /^(NODE_(OPTIONS|DEBUG|V8_COVERAGE|ICU_DATA)|LD_(PRELOAD|AUDIT)|OPENSSL_CONF|BASH_ENV|POSIXLY_CORRECT)$/;
 
 /** Runs sandboxes on images that know nothing of Fumehood, by mounting the executor and its tools into them. */
 export class ForeignImages {
@@ -55,7 +53,7 @@ export class ForeignImages {
     const image = await this.obtain(config.Image as string, this.settings.onProgress);
     const variables = (image.Config?.Env ?? []).map((entry) => entry.split(/=(.*)/s, 2) as [string, string]);
     const facts: ImageFacts = {
-      withheld: Object.fromEntries(variables.filter(([name]) => WITHHELD.test(name))),
+      withheld: Object.fromEntries(variables.filter(([name]) => WITHHELD.includes(name))),
       volumes: volumesOf(image),
     };
     const tools = {
