@@ -29,6 +29,8 @@ const cluster = spawn("unshare", words, {
     ...process.env,
     PATH: `${join(TOOLS, "bin")}:${process.env.PATH}`,
     DOCKER_HOST: client.url,
+    // No proxy can be reached from in there.
+    NO_PROXY: "*",
     KUBECONFIG: join(folder, "kubeconfig"),
   },
 });

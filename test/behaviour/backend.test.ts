@@ -2,8 +2,17 @@ import { FilesystemBackend, isSandboxBackend } from "deepagents";
 import { describe, expect, vi } from "vitest";
 import { BINARY_TYPES } from "../../gateway/backend/file-types.js";
 import { SandboxBackend } from "../../gateway/index.js";
+import { kubectl, newNamespace } from "../support/cluster.js";
 import { engineProxy } from "../support/engine-proxy.js";
-import { folderWith, openHood, PATIENTLY, removeContainer, test, untilExists } from "../support/fixtures.js";
+import {
+  folderWith,
+  kubernetes,
+  openHood,
+  PATIENTLY,
+  removeContainer,
+  test,
+  untilExists,
+} from "../support/fixtures.js";
 import { inToolCall } from "../support/tool-call.js";
 
 const paths = (result) => (result.files ?? result.matches).map(({ path }) => path);
@@ -180,18 +189,24 @@ test("an abort kills the command, and is the one thing that throws", async ({ bo
   await expect.poll(async () => (await box.exec("pgrep -x sleep")).exitCode, PATIENTLY).toBe(1);
 });
 
+/** Options for an engine that makes no container, and says "no luck". */
+async function engineThatRefuses() {
+  if (!kubernetes) return { dockerHost: Object.assign(await engineProxy(), { failCreates: Infinity }).url };
+  const settings = await newNamespace();
+  await kubectl(["create", "quota", "no-luck", "--hard=pods=0", "-n", settings.namespace]);
+  return { kubernetes: settings };
+}
+
 test("a broken engine is an error from every method, never an empty result", async () => {
-  const proxy = await engineProxy();
-  const hood = await openHood({ dockerHost: proxy.url });
+  const hood = await openHood(await engineThatRefuses());
   const onInfrastructureError = vi.fn();
   const backend = new SandboxBackend(hood, { name: "a", onInfrastructureError });
-  proxy.failCreates = Number.POSITIVE_INFINITY;
   for (const method of ["ls", "read", "readRaw", "write", "edit", "delete", "glob", "grep"]) {
     expect(await backend[method]("a", "b", method === "edit" ? "c" : undefined)).toEqual({
-      error: expect.stringContaining("no luck"),
+      error: expect.stringMatching(/no.luck/),
     });
   }
-  expect(await backend.execute("true")).toMatchObject({ exitCode: null, output: expect.stringContaining("no luck") });
+  expect(await backend.execute("true")).toMatchObject({ exitCode: null, output: expect.stringMatching(/no.luck/) });
   expect((await backend.downloadFiles(["a"]))[0].error).toBe("permission_denied");
   expect((await backend.uploadFiles([["a", bytes("")]]))[0].error).toBe("permission_denied");
   expect(onInfrastructureError.mock.calls.map(([{ code }]) => code)).toEqual(Array(11).fill("engine_failed"));

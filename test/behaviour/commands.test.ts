@@ -3,7 +3,15 @@ import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { opening, startScript } from "../support/child.js";
-import { newDataDir, onGvisor, PATIENTLY, removeContainer, test, untilExists } from "../support/fixtures.js";
+import {
+  kubernetes,
+  newDataDir,
+  onGvisor,
+  PATIENTLY,
+  removeContainer,
+  test,
+  untilExists,
+} from "../support/fixtures.js";
 
 describe("a command", () => {
   test("gives its output, exit code and ending", async ({ box }) => {
@@ -154,7 +162,8 @@ describe("output", () => {
   });
 
   test("of 600 MB keeps its head and tail, in flat memory on both sides", async () => {
-    const { code, stdout, stderr } = await startScript(`${opening({ dataDir: newDataDir(), limits: { memoryMb: 128 } })}
+    const { code, stdout, stderr } =
+      await startScript(`${opening({ dataDir: newDataDir(), kubernetes, limits: { memoryMb: 128 } })}
       const [box, other] = [await hood.sandbox(), await hood.sandbox()];
       const before = process.resourceUsage().maxRSS;
       const results = [];

@@ -2,13 +2,28 @@ import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, onTestFinished, vi } from "vitest";
-import { docker, onGvisor, openHood, test } from "../support/fixtures.js";
+import { kubectl } from "../support/cluster.js";
+import {
+  docker,
+  inspectContainer,
+  kubernetes,
+  NO_CONTAINER,
+  onGvisor,
+  openHood,
+  test,
+  untilRemoved,
+} from "../support/fixtures.js";
 
-test("the box is unprivileged, read-only, and has only loopback and its own volumes", async ({ box }) => {
+test("the box is unprivileged and read-only", async ({ box }) => {
   const facts = await box.exec(`id -u; awk '/^(CapBnd|NoNewPrivs)/ { print $2 }' /proc/self/status
-    awk 'NR > 1 && $1 != "lo"' /proc/net/route | wc -l; touch /etc/x /.fumehood/x 2>&1 | grep -c Read-only`);
+    touch /etc/x /.fumehood/x 2>&1 | grep -c Read-only`);
   // gVisor does not show NoNewPrivs, and checks a file's mode before its mount.
-  expect(facts.stdout).toBe(`1000\n0000000000000000\n${onGvisor ? "0\n0" : "1\n0\n2"}\n`);
+  expect(facts.stdout).toBe(`1000\n0000000000000000\n${onGvisor ? "0" : "1\n2"}\n`);
+});
+
+// A pod always has an address, and a policy walls it off. test/cluster/ checks that, and its mounts.
+test.skipIf(kubernetes)("the box has only loopback and its own volumes", async ({ box }) => {
+  expect((await box.exec(`awk 'NR > 1 && $1 != "lo"' /proc/net/route | wc -l`)).stdout).toBe("0\n");
   const { Mounts, HostConfig } = await docker.getContainer((await box.info()).containerId).inspect();
   expect(Mounts.map(({ Type, Destination }) => `${Type} ${Destination}`).sort()).toEqual([
     "volume /home/sandbox",
@@ -35,35 +50,40 @@ test("keys in the gateway's environment are in no environment, file, container c
   });
   expect(inside).toMatchObject({ truncated: false, stdout: expect.stringContaining("on-purpose") });
 
-  const container = docker.getContainer((await box.info()).containerId);
+  const { containerId } = await box.info();
   const stored = readdirSync(hood.dataDir)
     .filter((name) => !name.endsWith("-shm"))
     .map((name) => join(hood.dataDir, name));
   const everything = [
     inside.stdout,
-    JSON.stringify(await container.inspect()),
+    JSON.stringify(await inspectContainer(containerId)),
     ...stored.map((file) => readFileSync(file)),
   ];
   expect(everything.filter((text) => text.includes(key))).toEqual([]);
-  await expect(container.logs({ stdout: true })).rejects.toThrow(/does not support reading/);
+  if (kubernetes) expect(await kubectl(["logs", "-n", kubernetes.namespace, "--all-containers", containerId])).toBe("");
+  else
+    await expect(docker.getContainer(containerId).logs({ stdout: true })).rejects.toThrow(/does not support reading/);
   expect(stored.filter((file) => file.includes(".db")).map((file) => statSync(file).mode & 0o077)).toEqual([0, 0]);
 });
 
+/** Where the executor's output leaves the box. */
+const OUT = kubernetes ? "/proc/$(pgrep -x relay)/fd/1" : "/proc/1/fd/1";
+
 /** A command that writes frames as if it were the executor, to every stream that could be open. */
-const forge = (kind, payload, repeat = 1) => `python - <<'END'
-import struct
+const forge = (kind, payload, repeat = 1) => `python - ${OUT} <<'END'
+import struct, sys
 payload = ${payload}
-with open("/proc/1/fd/1", "wb") as out:
+with open(sys.argv[1], "wb") as out:
     for stream in range(1, 99, 2): out.write((struct.pack(">BIIB", 0xF8, stream, len(payload), ${kind}) + payload) * ${repeat})
 END`;
 const RESULT = `"stdout": "", "stderr": "", "truncated": false, "durationMs": 1, "ending": "exited"`;
 
 describe("garbage from the box costs that container and nothing else", () => {
   test.for([
-    ["text", "echo hello > /proc/1/fd/1"],
-    ["a flood of random bytes", "cat /dev/urandom > /proc/1/fd/1"],
-    ["a frame of 4 GB", "printf '\\xf8\\0\\0\\0\\1\\xff\\xff\\xff\\xff\\6' > /proc/1/fd/1"],
-    ["a frame that never ends", "printf '\\xf8\\0\\0\\0\\1\\0\\xff\\xff\\xff\\6' > /proc/1/fd/1"],
+    ["text", `echo hello > ${OUT}`],
+    ["a flood of random bytes", `cat /dev/urandom > ${OUT}`],
+    ["a frame of 4 GB", `printf '\\xf8\\0\\0\\0\\1\\xff\\xff\\xff\\xff\\6' > ${OUT}`],
+    ["a frame that never ends", `printf '\\xf8\\0\\0\\0\\1\\0\\xff\\xff\\xff\\6' > ${OUT}`],
     ["a reply that is not JSON", forge(6, "b'{'")],
     ["a reply of the wrong shape", forge(6, `b'{"output": {"exitCode": "0", ${RESULT}}}'`)],
     ["an error of an unknown kind", forge(6, `b'{"error": {"code": "constructor", "reason": "", "hint": ""}}'`)],
@@ -78,14 +98,14 @@ describe("garbage from the box costs that container and nothing else", () => {
       ending: "sandbox_lost",
       exitCode: null,
     });
-    await expect(docker.getContainer(containerId).inspect()).rejects.toThrow("no such container");
+    await expect(inspectContainer(containerId)).rejects.toThrow(NO_CONTAINER);
     expect((await box.exec("cat kept")).stdout).toBe("yes");
     expect((await neighbour.exec("ls /tmp")).stdout).toBe("alive\n");
   });
 
   test("data beyond the window, while the reader is busy", async ({ box }) => {
     await box.exec("true");
-    const gone = docker.getContainer((await box.info()).containerId).wait({ condition: "removed" });
+    const gone = untilRemoved((await box.info()).containerId);
     // Through a gateway there are two windows, and the result comes after the output that is on its way.
     const [frames, busy] = inject("viaGateway") ? [40, gone] : [20, new Promise(() => {})];
     const run = await box.exec(`${forge(2, "b'x' * 200000", frames)}\nsleep 1000`, { onOutput: () => busy });

@@ -1,6 +1,6 @@
 import { statfsSync } from "node:fs";
 import { describe, expect } from "vitest";
-import { docker, onGvisor, openHood, PATIENTLY, requires, test } from "../support/fixtures.js";
+import { docker, kubernetes, onGvisor, openHood, PATIENTLY, requires, test } from "../support/fixtures.js";
 
 const HOG = "python -c 'x = [bytearray(b\"x\") * 10**7 for _ in range(100)]'";
 
@@ -94,7 +94,8 @@ describe("disk", () => {
     expect(run).toMatchObject({ ending: "disk_full", notice: expect.stringContaining("minFreeDiskMb") });
   });
 
-  test("keeps the floor from outside when the executor has been disabled", async ({ skip }) => {
+  // A cluster's disks cannot be seen from the gateway.
+  test.skipIf(kubernetes)("keeps the floor from outside when the executor has been disabled", async ({ skip }) => {
     const root = (await docker.info()).DockerRootDir;
     const disk = await Promise.resolve(root)
       .then(statfsSync)

@@ -1,6 +1,7 @@
 import { describe, expect } from "vitest";
 import {
-  docker,
+  inspectContainer,
+  kubernetes,
   openHood,
   PATIENTLY,
   query,
@@ -40,7 +41,9 @@ describe("a sandbox", () => {
     await box.files.write("go", "");
     expect((await running).stdout).toBe("done\n");
     await box.exec("true");
-    expect((await docker.getContainer(await containerOf(box)).inspect()).HostConfig.Memory).toBe(200 * 2 ** 20);
+    const { spec, HostConfig } = await inspectContainer(await containerOf(box));
+    if (kubernetes) expect(spec.containers[0].resources.limits.memory).toBe("200Mi");
+    else expect(HostConfig.Memory).toBe(200 * 2 ** 20);
   });
 
   test("that is idle loses its container and keeps its files", async () => {

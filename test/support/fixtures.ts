@@ -8,12 +8,15 @@ import { serve } from "../../examples/demo/serve.js";
 import { loadConfig } from "../../gateway/config.js";
 import { DockerClient } from "../../gateway/engine/docker/client.js";
 import { Fumehood, type OpenOptions, type Sandbox, SandboxBackend } from "../../gateway/index.js";
+import { getJson, kubectl, podsAndClaims } from "./cluster.js";
 import { psql, urlOf } from "./postgres.js";
 
 export const engine = await DockerClient.find(loadConfig().endpoints);
 export const docker = engine.api;
 /** Where the behaviour suite expects something else of gVisor, docs/images.md states it. */
 export const onGvisor = inject("runtime") === "runsc";
+/** The settings for the test cluster, if sandboxes are its pods. docs/kubernetes.md states what differs then. */
+export const kubernetes = inject("kubernetes");
 /** For `expect.poll` and `vi.waitFor`: a bound on a hang, not a measure of speed. */
 export const PATIENTLY = { timeout: onGvisor ? 150_000 : 30_000, interval: 50 };
 
@@ -75,6 +78,7 @@ export const instanceIdOf = (dataDir: string) => query(dataDir, "SELECT id FROM 
 
 /** What the instance in `dataDir` has on the engine. */
 export async function resourcesOf(dataDir: string) {
+  if (kubernetes) return podsAndClaims(kubernetes.namespace, instanceIdOf(dataDir));
   const filters = { label: [`fumehood.instance=${instanceIdOf(dataDir)}`] };
   const [containers, { Volumes }] = await Promise.all([
     docker.listContainers({ all: true, filters }),
@@ -85,10 +89,18 @@ export async function resourcesOf(dataDir: string) {
 
 /** Named sandboxes outlive their hood, so the tests remove them themselves. */
 export async function removeInstance(dataDir: string) {
-  const { containers, volumes } = await resourcesOf(dataDir).catch(() => ({ containers: [], volumes: [] }));
+  await (kubernetes ? removeFromCluster : removeFromDocker)(dataDir).catch(() => {});
+  rmSync(dataDir, { recursive: true, force: true });
+}
+
+async function removeFromDocker(dataDir: string) {
+  const { containers, volumes } = await resourcesOf(dataDir);
   await Promise.allSettled(containers.map((id) => docker.getContainer(id).remove({ force: true })));
   await Promise.allSettled(volumes.map((name) => docker.getVolume(name).remove()));
-  rmSync(dataDir, { recursive: true, force: true });
+}
+
+async function removeFromCluster(dataDir: string) {
+  await kubectl(["delete", "pods,pvc", "-A", "--wait=false", `-l=fumehood.instance=${instanceIdOf(dataDir)}`]);
 }
 
 export function newDataDir() {
@@ -99,7 +111,7 @@ export function newDataDir() {
 
 /** The behaviour suite runs twice: embedded, and as one user of a real gateway that is generous with limits. */
 async function open({ dataDir, ...given }: OpenOptions) {
-  const options = { runtime: inject("runtime"), ...given };
+  const options = { runtime: inject("runtime"), kubernetes, ...given };
   if (!inject("viaGateway")) {
     const hood = await Fumehood.open({ ...locationOf(dataDir), ...options });
     return { hood, close: () => hood.close() };
@@ -121,9 +133,20 @@ export async function openHood({ dataDir = newDataDir(), ...options }: OpenOptio
 
 export async function removeContainer(box: Sandbox) {
   const { containerId } = await box.info();
-  await docker.getContainer(containerId).remove({ force: true });
+  if (kubernetes) await kubectl(["delete", "pod", "-n", kubernetes.namespace, containerId]);
+  else await docker.getContainer(containerId).remove({ force: true });
   return containerId;
 }
+
+/** What the engine has on record for a container. If it has none, the error matches `NO_CONTAINER`. */
+export const inspectContainer = (id: string, namespace = kubernetes?.namespace) =>
+  kubernetes ? getJson(namespace, "pod", id) : docker.getContainer(id).inspect();
+export const NO_CONTAINER = kubernetes ? /pods ".*" not found/ : /no such container/;
+
+export const untilRemoved = (id: string) =>
+  kubernetes
+    ? kubectl(["wait", "-n", kubernetes.namespace, "--for=delete", `pod/${id}`, "--timeout=90s"])
+    : docker.getContainer(id).wait({ condition: "removed" });
 
 /** Resolves once a command has made this file, which shows that it is under way. */
 export async function untilExists(box: Sandbox, path: string) {
