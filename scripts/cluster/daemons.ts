@@ -37,7 +37,9 @@ export function configure(folder: string): Record<"first" | "onApi" | "onNode", 
     "-out",
     cert,
   ];
-  execFileSync("openssl", [...request, "-addext", `subjectAltName=IP:${NODE_ADDRESS},IP:10.96.0.1`], { stdio: "pipe" });
+  execFileSync("openssl", [...request, "-addext", `subjectAltName=IP:${NODE_ADDRESS},IP:10.96.0.1,IP:127.0.0.1`], {
+    stdio: "pipe",
+  });
   const kubeconfig = `--kubeconfig=${write("kubeconfig", {
     ...{ apiVersion: "v1", kind: "Config", "current-context": "test" },
     clusters: [{ name: "test", cluster: { server: `https://${NODE_ADDRESS}:6443`, "certificate-authority": cert } }],
@@ -46,7 +48,7 @@ export function configure(folder: string): Record<"first" | "onApi" | "onNode", 
   })}`;
 
   mkdirSync(at("cni"));
-  const ipam = { type: "host-local", subnet: `10.244.0.0/22`, routes: [{ dst: "0.0.0.0/0" }] };
+  const ipam = { type: "host-local", subnet: "10.244.0.0/22", routes: [{ dst: "0.0.0.0/0" }] };
   const bridge = { type: "bridge", bridge: "cni0", isGateway: true, ipam };
   write("cni/bridge.conflist", { cniVersion: "1.0.0", name: "pods", plugins: [bridge] });
 

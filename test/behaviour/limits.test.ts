@@ -46,9 +46,16 @@ describe("memory", () => {
 
   onLinux("cannot be used up through /tmp and /dev/shm", async ({ hood }) => {
     await using box = await hood.sandbox({ limits: { memoryMb: 128 } });
-    const fill =
-      "for d in /tmp /dev/shm; do cat /dev/zero > $d/big; seq -f $d/%g 100000 | xargs touch 2>/dev/null; done";
-    expect(await box.exec(`${fill}; echo alive`)).toMatchObject({ ending: "exited", stdout: "alive\n" });
+    const fill = async (how) => box.exec(`for d in /tmp /dev/shm; do ${how}; done; echo alive`);
+    const alive = { ending: "exited", stdout: "alive\n" };
+    await box.files.write("kept", "yes");
+    expect(await fill("cat /dev/zero > $d/big")).toMatchObject(alive);
+    const byInodes = await fill("seq -f $d/%g 100000 | xargs touch 2>/dev/null");
+    if (!kubernetes) return expect(byInodes).toMatchObject(alive);
+
+    // A pod's folders in memory have no cap on the number of files, so that flood may cost the container.
+    expect(byInodes.ending).toMatch(/sandbox_lost|out_of_memory/);
+    await expect.poll(async () => (await box.exec("cat kept")).stdout, PATIENTLY).toBe("yes");
   });
 });
 

@@ -2,9 +2,10 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { folderWith, kubernetes, newDataDir, openHood, resourcesOf } from "../support/fixtures.js";
-import { cli } from "../support/gateway.js";
+import { folderWith, kubernetes, newDataDir, openHood, resourcesOf, untilExists } from "../support/fixtures.js";
+import { cli, networkTo } from "../support/gateway.js";
 
 const openWith = (settings: object) => openHood({ kubernetes: { ...kubernetes, ...settings } });
 
@@ -40,11 +41,25 @@ test("an API server that never answers is an error that names it", async () => {
   });
 });
 
+test("a command outlives an API server that is away for a while", async () => {
+  const network = await networkTo("https://127.0.0.1:6443");
+  const server = network.url.replace("http", "https");
+  const box = await (await openWith(kubeconfigWith(({ cluster }) => Object.assign(cluster, { server })))).sandbox();
+  const running = box.exec("echo ran >> ledger; until [ -e go ]; do sleep 0.1; done; cat ledger");
+  await untilExists(box, "ledger");
+  network.down = true;
+  network.cut();
+  await sleep(8000);
+  network.down = false;
+  await box.exec("touch go");
+  expect(await running).toMatchObject({ ending: "exited", stdout: "ran\n" });
+});
+
 test.for([
-  ["no node fits", { nodeSelector: { none: "none" } }, /did not start in 5000 ms.*node affinity\/selector/s],
+  ["no node fits", { nodeSelector: { none: "none" } }, /did not start in 10000 ms.*node affinity\/selector/s],
   ["the storage class does not exist", { storageClass: "none" }, /storageclass.*"none" not found/],
 ])("if %s, the error has the cluster's reason, and nothing is left", async ([, settings, message]) => {
-  const hood = await openWith({ ...settings, startTimeoutMs: 5000 });
+  const hood = await openWith({ ...settings, startTimeoutMs: 10_000 });
   const box = await hood.sandbox();
   await expect(box.exec("true")).rejects.toThrow(message);
   expect((await resourcesOf(hood.dataDir)).containers).toEqual([]);

@@ -56,9 +56,10 @@ test("a new attach displaces one that is frozen with its buffers full, and an ol
     console.log(await box.exec("touch stale").catch((error) => error.code));`);
   await owner.printed("ready");
   const [{ container_id: pod }] = query(dataDir, "SELECT container_id FROM sandboxes");
-  const isStuck = () =>
-    kubectl(["exec", "-n", kubernetes.namespace, pod, "--", "sh", "-c", "cat /proc/$(pgrep -x relay)/wchan"]);
-  await expect.poll(isStuck, PATIENTLY).toMatch(/pipe_write/);
+  const isStuck = `python -c 'import os, select, sys
+print(not select.select([], [os.open(sys.argv[1], os.O_WRONLY)], [], 2)[1])' /proc/$(pgrep -x relay)/fd/1`;
+  const inPod = ["exec", "-n", kubernetes.namespace, pod, "--", "sh", "-c"];
+  await expect.poll(() => kubectl([...inPod, isStuck]), PATIENTLY).toBe("True\n");
 
   query(dataDir, "UPDATE sandboxes SET lease_expires_at = 0");
   const box = await (await openHood({ dataDir })).sandbox("shop");

@@ -1,13 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished } from "vitest";
-import { loadConfig } from "../../gateway/config.js";
-import { openEngine } from "../../gateway/engine/open.js";
-import { containerSpec, volumesOf } from "../../gateway/sandboxes/launch.js";
+import { expect } from "vitest";
+import { volumesOf } from "../../gateway/sandboxes/launch.js";
 import { getJson, kubectl } from "../support/cluster.js";
 import {
   folderWith,
-  instanceIdOf,
   kubernetes,
   newDataDir,
   openHood,
@@ -31,26 +28,18 @@ test.for([
       sh(volume.spec.local.path, "rm -r volume-*");
     },
   ],
-])("a claim that was %s is reported, and is made anew only when asked", async ([, lose]) => {
-  const hood = await openHood();
-  const box = await hood.sandbox();
-  await box.files.write("a", "work");
-  const config = loadConfig({ kubernetes });
-  const engine = await openEngine(config, instanceIdOf(hood.dataDir));
-  onTestFinished(() => engine.close());
-  const row = { id: box.id, ...volumesOf(box.id), spec: { limits: config.limits }, volumesExist: 1 };
-  const spec = containerSpec(row, { ...config, image: engine.defaultImage });
-  expect(await engine.clearLostVolumes(spec)).toEqual([]);
+])("a claim that was %s is reported, or filled again if there is a snapshot", async ([, lose], { hood }) => {
+  await using box = await hood.sandbox();
+  await using saved = await hood.sandbox();
+  await Promise.all([box, saved].map((each) => each.exec("echo work > a; echo home > ~/b")));
+  await saved.snapshot();
+  await Promise.all([box, saved].map((each) => removeContainer(each).then(() => lose(each))));
 
-  await removeContainer(box);
-  await lose(box);
   await expect(box.exec("true")).rejects.toMatchObject({ code: "files_lost" });
-  await expect(engine.create(spec)).rejects.toMatchObject({ code: "files_lost" });
-  expect((await resourcesOf(hood.dataDir)).containers).toEqual([]);
-
-  expect(await engine.clearLostVolumes(spec)).toEqual([row.workspaceVolume, row.homeVolume]);
-  await engine.remove(await engine.create({ ...spec, newVolumes: true }));
-  expect(await box.files.list()).toEqual([]);
+  expect(await saved.exec("cat a ~/b")).toMatchObject({
+    stdout: "work\nhome\n",
+    notice: expect.stringContaining("snapshot"),
+  });
 });
 
 test("a claim has room for the disk limit and the floor, and grows with the limit", async () => {

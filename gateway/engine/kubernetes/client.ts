@@ -1,3 +1,4 @@
+import { STATUS_CODES } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   ApiException,
@@ -131,6 +132,6 @@ function messageOf({ code, body }: ApiException<unknown>): string {
   try {
     return JSON.parse(body as string).message.slice(0, 1000);
   } catch {
-    return `it answered with status ${code}`;
+    return `${code} ${STATUS_CODES[code] ?? ""}`;
   }
 }

@@ -1,8 +1,9 @@
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
 import type { Body } from "../../protocol/bytes.js";
-import { FumehoodError, sentence } from "../../protocol/errors.js";
+import { FumehoodError, RETRY_AFTER_MS, sentence } from "../../protocol/errors.js";
 import { defaultImageTag } from "../docker/image.js";
 import {
   type AttachHandlers,
@@ -18,10 +19,11 @@ import { ClusterClient } from "./client.js";
 import { Exec } from "./exec.js";
 import { probeIsolation, requestPolicy } from "./isolation.js";
 import { claimOf, HELPER_LABEL, RELAY, sandboxPod } from "./pod-spec.js";
-import { hasEnded, isRunning, nameOf, Pods } from "./pods.js";
+import { claimsOf, hasEnded, isRunning, nameOf, Pods } from "./pods.js";
 import type { PodSettings } from "./settings.js";
 
 const PING_DEADLINE_MS = 5000;
+const OUTAGE_MS = 60_000;
 
 /** A container is a pod, and its id is the pod's name. */
 export class KubernetesEngine implements Engine {
@@ -84,8 +86,15 @@ export class KubernetesEngine implements Engine {
       });
   }
 
+  /** An API server that restarts cuts every exec, while the pods run on. An error here would cost each its processes. */
   async isRunning(id: string): Promise<boolean> {
-    return isRunning(await this.pods.get(id));
+    for (const deadline = Date.now() + OUTAGE_MS; ; await sleep(RETRY_AFTER_MS * (0.5 + Math.random()))) {
+      try {
+        return isRunning(await this.pods.get(id));
+      } catch (error) {
+        if (Date.now() > deadline || FumehoodError.isInstance(error, "closed")) throw error;
+      }
+    }
   }
 
   remove(id: string): Promise<void> {
@@ -101,8 +110,7 @@ export class KubernetesEngine implements Engine {
         id: nameOf(pod),
         sandboxId: helper ? "" : owner,
         everStarted: pod.status?.phase !== "Pending",
-        volumes:
-          pod.spec?.volumes?.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []) ?? [],
+        volumes: claimsOf(pod),
       };
     });
   }

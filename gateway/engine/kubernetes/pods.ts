@@ -10,6 +10,8 @@ const WATCH_AGAIN_MS = 500;
 const NO_IMAGE = /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull)$/;
 
 export const nameOf = (pod: V1Pod): string => pod.metadata?.name as string;
+export const claimsOf = ({ spec }: V1Pod): string[] =>
+  spec?.volumes?.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []) ?? [];
 export const hasEnded = ({ status }: V1Pod): boolean => status?.phase === "Succeeded" || status?.phase === "Failed";
 export const isRunning = (pod?: V1Pod): boolean => pod?.status?.phase === "Running" && !pod.metadata?.deletionTimestamp;
 
@@ -93,17 +95,18 @@ export class Pods {
     });
   }
 
-  /** What holds a pod up is told in events: its own, and its claim's. */
   private async tooSlow(pod: V1Pod): Promise<FumehoodError> {
-    const claims = pod.spec?.volumes?.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []);
-    const lastEvents = [nameOf(pod), ...(claims ?? [])].map(async (name) => {
+    const lastEvent = async (name: string): Promise<string | undefined> => {
       const { items } = await this.client.call("list events", ({ core, namespace }) =>
         core.listNamespacedEvent({ namespace, fieldSelector: `involvedObject.name=${name}` }),
       );
-      const last = items.findLast(({ type }) => type === "Warning") ?? items.at(-1);
-      return last?.message ? ` ${sentence(last.message)}` : "";
-    });
-    const why = (await Promise.all(lastEvents).catch(() => [])).join("");
+      return (items.findLast(({ type }) => type === "Warning") ?? items.at(-1))?.message;
+    };
+    // The scheduler keeps its reason up to date here, and not in its events.
+    const unscheduled = pod.status?.conditions?.find(({ type }) => type === "PodScheduled")?.message;
+    const asked = [unscheduled ?? lastEvent(nameOf(pod)), ...claimsOf(pod).map(lastEvent)];
+    const reasons = await Promise.all(asked).catch(() => [unscheduled]);
+    const why = reasons.map((reason) => (reason ? ` ${sentence(reason)}` : "")).join("");
     return new FumehoodError("engine_failed", `A pod did not start in ${this.startTimeoutMs} ms.${why}`, {
       hint: "Check the cluster's room and its storage class, or raise kubernetes.startTimeoutMs.",
     });
