@@ -121,17 +121,17 @@ async function speed(kubernetes) {
 
 /** The private memory and the processor time of the processes in the cluster's namespace, by what they are part of. */
 function usage(gatewayPid) {
-  const partOf = (name, pid) => {
+  const partOf = (name, pid, status) => {
     if (pid === gatewayPid) return "the gateway";
     if (/^(kube-apiserver|etcd)$/.test(name)) return "the API server and etcd";
     if (/^(kubelet|containerd|kube-router)$/.test(name)) return "the kubelet, containerd and kube-router";
-    if (/^(containerd-shim|sleep|init|executor|relay|bash)$/.test(name)) return "its pod, with the shim";
+    if (name === "containerd-shim" || /^Uid:\s1000/m.test(status)) return "its pod, with the shim";
   };
   const parts = new Map();
   for (const folder of globSync("/proc/[0-9]*")) {
     try {
       const [status, stat] = ["status", "stat"].map((file) => readFileSync(`${folder}/${file}`, "utf8"));
-      const part = partOf(/\((.*)\)/.exec(stat)[1], Number.parseInt(stat, 10));
+      const part = partOf(/\((.*)\)/.exec(stat)[1], Number.parseInt(stat, 10), status);
       const [user, system] = stat.split(") ")[1].split(" ").slice(11, 13).map(Number);
       const { mb = 0, ms = 0 } = parts.get(part) ?? {};
       if (part) parts.set(part, { mb: mb + /RssAnon:\s+(\d+)/.exec(status)[1] / 1000, ms: ms + 10 * (user + system) });
@@ -146,7 +146,9 @@ async function costs(kubernetes) {
   table(SECTION);
   if (!wanted(ROWS.costs)) return;
   await using gateway = await serve(`${scratch}/costs`, { kubernetes, pool: { size: 0 }, maxContainers: 2 * LIVE });
-  await using hood = await Fumehood.connect(gateway);
+  const { url } = gateway;
+  await using admin = await Fumehood.connect({ url, token: gateway.token });
+  await using hood = await Fumehood.connect({ url, token: (await admin.tokens.create({ tenant: "bench" })).token });
   const atRest = async () => {
     await sleep(REST_MS / 2);
     const from = usage(gateway.child.pid);
