@@ -39,7 +39,7 @@ export function installTools(): void {
   }
   if (!has("kube-router")) {
     console.error("Building kube-router, which takes a few minutes...");
-    // Unoptimised, it compiles in about half the time.
+    // Unoptimised, it compiles in a quarter less time.
     execFileSync("go", ["install", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", KUBE_ROUTER], {
       env: { ...process.env, GOBIN: join(TOOLS, "bin"), CGO_ENABLED: "0" },
       stdio: "pipe",

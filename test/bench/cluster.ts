@@ -180,7 +180,8 @@ async function costs(kubernetes) {
   console.log(
     `\nAll ${LIVE} started in ${show(ms / 1000)} s. A sandbox's pod, claim and volume are ${show(kb)} kB of JSON.`,
   );
-  await Promise.all((await hood.list()).map(async ({ id }) => (await hood.find(id)).destroy()));
+  const destroy = async ({ id }) => (await hood.find(id)).destroy();
+  for (const left = await hood.list(); left.length > 0; ) await Promise.all(left.splice(0, 10).map(destroy));
 }
 
 if (import.meta.main) {

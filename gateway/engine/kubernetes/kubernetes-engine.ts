@@ -28,6 +28,8 @@ const OUTAGE_MS = 60_000;
 /** A container is a pod, and its id is the pod's name. */
 export class KubernetesEngine implements Engine {
   readonly defaultImage: string;
+  /** Each attach has a connection of its own, and the executor drops the last one at a newer hello. */
+  readonly displacesOnAttach = true;
   private readonly client: ClusterClient;
   private readonly pods: Pods;
   private readonly claims: Claims;

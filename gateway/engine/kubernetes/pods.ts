@@ -5,7 +5,7 @@ import { type ClusterClient, ifStatus } from "./client.js";
 import { COPY_FAILED, FOLDER_MISSING } from "./pod-spec.js";
 
 /** A pod on a node that has gone silent is never confirmed to have ended. */
-const REMOVE_DEADLINE_MS = 30_000;
+const REMOVE_DEADLINE_MS = 60_000;
 const WATCH_AGAIN_MS = 500;
 const NO_IMAGE = /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull)$/;
 
