@@ -7,6 +7,8 @@ import { offerProxy } from "./network/proxy.js";
 import { createHandler } from "./operations.js";
 import { prepareBox, settings, socketName } from "./settings.js";
 
+// So that a `pkill node` misses it. Node names its main thread after it has applied --title, so that flag is not enough.
+process.title = "executor";
 prepareBox();
 const handle = createHandler(settings);
 
