@@ -7,6 +7,7 @@ const NETWORK_BEHAVIOUR = "test/network/{allow-list,secrets}.test.ts";
 const AGENT = "test/agent/*.test.ts";
 const viaGateway = { provide: { viaGateway: true } };
 const onGvisor = { provide: { runtime: "runsc" }, globalSetup: "test/support/gvisor.ts", testTimeout: 300_000 };
+const onCluster = { globalSetup: "test/support/cluster.ts", testTimeout: 180_000 };
 const alone = { exclude: [], fileParallelism: false, sequence: { groupOrder: 1 } };
 
 const project = (name: string, include: string[], more = {}) => ({
@@ -42,6 +43,8 @@ export default defineConfig({
       project("gvisor", [BEHAVIOUR, NETWORK_BEHAVIOUR], onGvisor),
       project("gvisor, alone", GREEDY, { ...alone, ...onGvisor }),
       project("soak", ["test/soak/*.test.ts"], { fileParallelism: false, sequence: { groupOrder: 3 } }),
+      project("cluster", [BEHAVIOUR, "test/cluster/*.test.ts"], onCluster),
+      project("cluster, alone", [...GREEDY, "test/cluster/alone/*.test.ts"], { ...alone, ...onCluster }),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000, sequence: { groupOrder: 2 } }),
     ],
   },

@@ -8,6 +8,7 @@ import { extraCertificates, proxies } from "./egress/upstream.js";
 import type { Endpoint } from "./engine/docker/client.js";
 import { engineEndpoints } from "./engine/docker/endpoints.js";
 import type { BuildNetwork } from "./engine/docker/image.js";
+import { clusterSettings } from "./engine/kubernetes/settings.js";
 import { BOUNDS } from "./protocol/bounds.js";
 import { parsePattern } from "./protocol/hosts.js";
 import {
@@ -66,6 +67,8 @@ export const openOptions = z.strictObject({
     .optional(),
   /** The engine's address, as DOCKER_HOST would spell it. */
   dockerHost: path.optional(),
+  /** Runs sandboxes as pods, instead of on Docker. */
+  kubernetes: clusterSettings.optional(),
   /** For sandboxes that do not choose one. */
   image: imageName.optional(),
   egress: egress.prefault({}),

@@ -4,9 +4,7 @@ import { type Config, loadConfig, type OpenOptions } from "./config.js";
 import { Authority } from "./egress/authority.js";
 import { MasterKey } from "./egress/master-key.js";
 import { Outbound } from "./egress/outbound.js";
-import { DockerClient } from "./engine/docker/client.js";
-import { DockerEngine } from "./engine/docker/docker-engine.js";
-import { ensureDefaultImage } from "./engine/docker/image.js";
+import { openEngine } from "./engine/open.js";
 import { FumehoodError } from "./protocol/errors.js";
 import { Turns } from "./protocol/waiting.js";
 import { Dispatcher } from "./sandboxes/dispatch.js";
@@ -39,7 +37,6 @@ const NO_OBSERVER: Observer = { containerLost() {}, backgroundFailure() {} };
 export interface Host {
   dispatcher: Dispatcher;
   registry: Registry;
-  client: DockerClient;
   /** `last` runs when the containers have been let go, and the database is still open. */
   close(reason: FumehoodError, last?: () => Promise<void>): Promise<void>;
 }
@@ -54,22 +51,16 @@ export interface Serving {
   secretsIn?: Database;
 }
 
-/** Finds the engine, and sees to it that the default image is there. Other images get their tools from it. */
-export async function prepareEngine(config: Config): Promise<{ client: DockerClient; image: string }> {
-  const client = await DockerClient.find(config.endpoints);
-  return { client, image: await ensureDefaultImage(client, config.buildNetwork, config.onProgress) };
-}
-
 /** Wires the sandboxes to the engine and the database. Closing it, or a failure here, closes the database too. */
 export async function openHost(config: Config, { database, instanceId }: Storage, serving?: Serving): Promise<Host> {
   // Its disk is watched even if the database is elsewhere.
   mkdirSync(config.dataDir, { recursive: true, mode: 0o700 });
   const closeDatabases = (): Promise<unknown> => Promise.all([database.close(), serving?.secretsIn?.close()]);
-  const { client, image } = await prepareEngine(config).catch(async (error) => {
+  const engine = await openEngine(config, instanceId).catch(async (error) => {
     await closeDatabases();
     throw error;
   });
-  const settings = { ...config, image: config.image ?? image, policy: serving?.policy };
+  const settings = { ...config, image: config.image ?? engine.defaultImage, policy: serving?.policy };
   const packs = await openPackStore(config, instanceId).catch(async (error) => {
     await closeDatabases();
     throw error;
@@ -88,7 +79,7 @@ export async function openHost(config: Config, { database, instanceId }: Storage
     peers,
     places: peers && new Places(new PlaceTable(database), peers, settings.policy as Policy),
     observer: serving?.observer ?? NO_OBSERVER,
-    engine: new DockerEngine(client, instanceId, { ...config, defaultImage: image }),
+    engine,
     database,
     table: new SandboxTable(database),
     baselines: new BaselineTable(database),
@@ -101,17 +92,18 @@ export async function openHost(config: Config, { database, instanceId }: Storage
   const close = async (reason: FumehoodError, last?: () => Promise<void>): Promise<void> => {
     await dispatcher.close(reason, serving?.policy ? "leave" : "close");
     await last?.();
-    client.close();
+    engine.close();
     await closeDatabases();
   };
   try {
+    await engine.ensureIsolation();
     await registry.start();
     if (config.image) await registry.services.engine.obtainImage(config.image, config.onProgress);
   } catch (error) {
     await close(FumehoodError.from(error));
     throw error;
   }
-  return { dispatcher, registry, client, close };
+  return { dispatcher, registry, close };
 }
 
 export function linkTo({ dispatcher, registry, close }: Host, principal: Principal): Link {

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { loadConfig } from "../gateway/config.js";
 import { DockerClient } from "../gateway/engine/docker/client.js";
 import { PRIVATE_ENGINE_SOCKET } from "../gateway/engine/docker/endpoints.js";
-import { prepareEngine } from "../gateway/host.js";
+import { prepareEngine } from "../gateway/engine/docker/prepare.js";
 import { FumehoodError } from "../gateway/protocol/errors.js";
 import { canInstall, install, isInstalled } from "./apt.js";
 import { startPrivateEngine } from "./private-engine.js";

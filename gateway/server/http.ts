@@ -75,12 +75,14 @@ export function createHttpServer(gateway: Gateway): FastifyInstance {
   app.get("/healthz", () => ({ status: "ok" }));
   app.get("/readyz", async () => {
     if (calls.draining) throw restarting();
-    await Promise.all([host.client.ping(), host.registry.services.database.sizeBytes()]).catch((error) => {
-      monitor.backgroundFailure(error);
-      throw new FumehoodError("gateway_unavailable", "The engine or the database does not answer.", {
-        hint: "The gateway's log says which.",
-      });
-    });
+    await Promise.all([host.registry.services.engine.ping(), host.registry.services.database.sizeBytes()]).catch(
+      (error) => {
+        monitor.backgroundFailure(error);
+        throw new FumehoodError("gateway_unavailable", "The engine or the database does not answer.", {
+          hint: "The gateway's log says which.",
+        });
+      },
+    );
     return { status: "ready" };
   });
   let document: object | undefined;

@@ -82,9 +82,11 @@ export function loadServerSettings(flags: Flags): ServerSettings {
   const given = parseInput(configFile, { ...inFile, host: host ?? inFile.host, port: port ?? inFile.port }, "options");
   const located = (name: string): string => resolve(dirname(file ?? "."), name);
 
+  const { kubernetes } = given;
   const config = loadConfig({
     ...z.object(openOptions.shape).parse(given),
     egress: { ...given.egress, ca: given.egress.ca && located(given.egress.ca) },
+    kubernetes: kubernetes && { ...kubernetes, kubeconfig: kubernetes.kubeconfig && located(kubernetes.kubeconfig) },
     dataDir: dataDir ?? (given.dataDir && located(given.dataDir)),
   });
   const maxLimits = withLimits(config.limits, given.maxLimits);

@@ -35,7 +35,8 @@ export async function readLines({
   const range = new LineRange(offset, limit);
   const pacer = new Pacer();
   let scanned = 0;
-  for (const piece of readPieces(path, BOUNDS.linesScanBytes)) {
+  // Node lets over 100 MB of dead buffers pile up, which is more than a small sandbox has.
+  for (const piece of readPieces(path, BOUNDS.linesScanBytes, Buffer.allocUnsafe(64 * 1024))) {
     range.push(piece);
     scanned += piece.length;
     if (range.more && size > COUNT_BYTES) break;

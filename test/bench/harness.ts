@@ -4,7 +4,7 @@ import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { loadConfig } from "../../gateway/config.js";
-import { prepareEngine } from "../../gateway/host.js";
+import { prepareEngine } from "../../gateway/engine/docker/prepare.js";
 import type * as Source from "../../gateway/index.js";
 import { inToolCall } from "../support/tool-call.js";
 import { DockerExecSandbox } from "./baseline.js";

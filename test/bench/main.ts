@@ -2,6 +2,7 @@
 import { rmSync } from "node:fs";
 import { cpus } from "node:os";
 import { agent } from "./agent.js";
+import { cluster } from "./cluster.js";
 import { webConsole } from "./console.js";
 import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
@@ -22,6 +23,7 @@ try {
   await webConsole();
   await snapshots();
   await peers();
+  await cluster();
   console.log(misses.length > 0 ? `\nTargets missed:\n${misses.join("\n")}` : "\nEvery target was met.");
 } finally {
   await theirs.destroy();

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { buffer } from "node:stream/consumers";
 import { loadConfig } from "../../gateway/config.js";
 import { build } from "../../gateway/engine/docker/image-api.js";
-import { prepareEngine } from "../../gateway/host.js";
+import { prepareEngine } from "../../gateway/engine/docker/prepare.js";
 import { canInstall, isInstalled } from "../../scripts/apt.js";
 
 /** From the sandbox image's Debian, since the host's own may be too old. It is one static program. */

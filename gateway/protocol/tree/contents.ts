@@ -19,14 +19,14 @@ export function notRegular(path: string, stats: Stats): FumehoodError {
     : new FumehoodError("not_regular_file", `'${path}' is not a regular file.`);
 }
 
-/** A file's first `maxBytes`, or all of it if it is shorter, in pieces. */
-export function* readPieces(path: string, maxBytes: number): Generator<Buffer> {
+/** A file's first `maxBytes`, or all of it if it is shorter, in pieces. With `reused`, each overwrites the last. */
+export function* readPieces(path: string, maxBytes: number, reused?: Buffer): Generator<Buffer> {
   const { descriptor, stats } = openRegular(path);
   try {
     // Files under /proc claim to be empty.
     for (let left = Math.min(maxBytes, stats.size || maxBytes); left > 0; ) {
-      const buffer = Buffer.allocUnsafe(Math.min(left, stats.size ? MAX_DATA_BYTES : 4000));
-      const length = readSync(descriptor, buffer);
+      const buffer = reused ?? Buffer.allocUnsafe(Math.min(left, stats.size ? MAX_DATA_BYTES : 4000));
+      const length = readSync(descriptor, buffer, 0, Math.min(left, buffer.length), null);
       if (length === 0) return;
       left -= length;
       yield buffer.subarray(0, length);

@@ -3,8 +3,7 @@ import { createReadStream, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Writable } from "node:stream";
 import type { Config } from "../../config.js";
-import { DockerEngine } from "../../engine/docker/docker-engine.js";
-import { prepareEngine } from "../../host.js";
+import { openEngine } from "../../engine/open.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { BlobTable } from "../../storage/blob-table.js";
 import { openPackStore } from "../../storage/pack-store.js";
@@ -30,8 +29,7 @@ export async function backup(
   let saved = 0;
 
   async function* members(): AsyncGenerator<Member> {
-    const { client, image } = await prepareEngine(config);
-    const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
+    const engine = await openEngine(config, instanceId);
     await using _ = await BlobTable.holdForBackup(database);
     await saveTo(copy, config);
     const rows = await withFile(copy, (saved) => new SandboxTable(saved).list({}));
@@ -40,7 +38,7 @@ export async function backup(
 
     /** Empty if the files are gone, which a restore passes on. */
     async function* filesOf(row: SandboxRow): AsyncGenerator<Buffer> {
-      const spec = volumeSpec(row, config, image);
+      const spec = volumeSpec(row, config, engine.defaultImage);
       try {
         yield* engine.exportVolumes(spec);
         saved++;
@@ -56,7 +54,7 @@ export async function backup(
       if (row.volumesExist) yield { name: memberOf(row), content: filesOf(row) };
       else saved++;
     }
-    client.close();
+    engine.close();
   }
 
   try {

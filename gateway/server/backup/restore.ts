@@ -4,8 +4,7 @@ import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { Config } from "../../config.js";
-import { DockerEngine } from "../../engine/docker/docker-engine.js";
-import { prepareEngine } from "../../host.js";
+import { openEngine } from "../../engine/open.js";
 import { volumesOf } from "../../sandboxes/launch.js";
 import { lostNotice } from "../../sandboxes/notices.js";
 import { recordLoss } from "../../sandboxes/unclaimed.js";
@@ -49,10 +48,9 @@ async function restoreSandboxes(
   members: AsyncIterable<Member>,
   { onSandbox }: Progress,
 ): Promise<number> {
-  const { client, image } = await prepareEngine(config);
   // A new instance with new volumes, so that it can share an engine with the one that it was copied from.
   const instanceId = randomUUID();
-  const engine = new DockerEngine(client, instanceId, { ...config, defaultImage: image });
+  const engine = await openEngine(config, instanceId);
   const rows = await withFile(staged, (database) => becomeInstance(database, instanceId));
   const awaited = new Map(rows.filter((row) => row.volumesExist).map((row) => [memberOf(row), row]));
   const [store, packs] = [await openPackStore(config, instanceId), [] as string[]];
@@ -71,7 +69,7 @@ async function restoreSandboxes(
       awaited.delete(name);
       made.push(row);
       await importFiles(content, (archive) =>
-        engine.importVolumes({ ...volumeSpec(row, config, image), newVolumes: true }, archive),
+        engine.importVolumes({ ...volumeSpec(row, config, engine.defaultImage), newVolumes: true }, archive),
       );
     }
     if (awaited.size > 0) throw notABackup(`it lacks the files of ${awaited.size} sandboxes`);
@@ -84,7 +82,7 @@ async function restoreSandboxes(
     );
     throw error;
   } finally {
-    client.close();
+    engine.close();
   }
 }
 

@@ -13,5 +13,8 @@ export interface Progress {
 
 /** On the default image and the gateway's own runtime, which the engine is sure to have. */
 export function volumeSpec(row: SandboxRow, config: Config, image: string): ContainerSpec {
-  return containerSpec({ ...row, spec: { limits: config.limits, env: {} } }, { ...config, image });
+  return containerSpec(
+    { ...row, spec: { limits: { ...config.limits, diskMb: row.spec.limits.diskMb }, env: {} } },
+    { ...config, image },
+  );
 }
