@@ -3,6 +3,7 @@ import { BOUNDS } from "../gateway/protocol/bounds.js";
 import { Channel } from "../gateway/protocol/channel.js";
 import { HelloCodec, PROTOCOL_VERSION } from "../gateway/protocol/hello.js";
 import { listenOnSocket, listenOnStdio } from "./gateways.js";
+import { noteTraffic } from "./limits/own-memory.js";
 import { offerProxy } from "./network/proxy.js";
 import { createHandler } from "./operations.js";
 import { prepareBox, settings, socketName } from "./settings.js";
@@ -48,6 +49,7 @@ function serve(input: Readable, output: Writable): void {
           maxMessageBytes: BOUNDS.requestBytes,
           handle,
           onViolation: detach,
+          onTraffic: noteTraffic,
         });
       },
     );

@@ -11,7 +11,7 @@ import { list, stat } from "./files/list.js";
 import { read, readLines } from "./files/read.js";
 import { remove, write, writeMany } from "./files/write.js";
 import { DiskWatch } from "./limits/disk-watch.js";
-import { shrinkWhenIdle } from "./limits/idle-memory.js";
+import { shrinkWhenIdle } from "./limits/own-memory.js";
 import { resourceUse } from "./limits/resources.js";
 import { trust } from "./network/certificates.js";
 import { SpawnedProcesses } from "./processes/spawned.js";

@@ -37,6 +37,8 @@ export interface ChannelOptions {
   handle?: (operation: string, input: unknown, call: IncomingCall) => unknown;
   /** The peer broke the protocol. The owner must close the channel. */
   onViolation: (what: string) => void;
+  /** Told how many bytes pass, either way. */
+  onTraffic?: (bytes: number) => void;
 }
 
 interface Open {
@@ -68,6 +70,7 @@ export class Channel implements Wire {
 
   receive(bytes: Buffer): void {
     if (this.closed) return;
+    this.options.onTraffic?.(bytes.length);
     try {
       this.reader.push(bytes);
     } catch (error) {
@@ -127,6 +130,7 @@ export class Channel implements Wire {
   write(stream: number, kind: Kind, bytes: Uint8Array = EMPTY): void {
     if (this.closed) return;
     const { output } = this;
+    this.options.onTraffic?.(bytes.length);
     // Frames written in one turn leave in one system call, and so cross the engine together.
     if (!output.writableCorked) {
       output.cork();

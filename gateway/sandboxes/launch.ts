@@ -5,11 +5,8 @@ import type { SandboxRow, Spec } from "../storage/sandbox-table.js";
 import { refuseUnlisted, resolveSpec } from "./policy.js";
 import type { Settings } from "./settings.js";
 
-/**
- * Threads count against the process limit, and a `pkill node` must miss the executor. No V8 flag belongs here: it would
- * void Node's code cache and slow the start.
- */
-const NODE_FLAGS = ["--v8-pool-size=1", "--title=executor"];
+/** Threads count against the process limit. No V8 flag belongs here: it would void Node's code cache and slow the start. */
+const NODE_FLAGS = ["--v8-pool-size=1"];
 /** With its own loader and libraries, so that it runs on any image. */
 const NODE = [`${TOOLS}/lib/executor`, "--library-path", `${TOOLS}/lib`, `${TOOLS}/lib/runtime`];
 

@@ -116,6 +116,15 @@ describe("disk", () => {
   });
 });
 
+test("large files pass through a small sandbox, and into its snapshots", async ({ hood }) => {
+  await using box = await hood.sandbox({ limits: { memoryMb: 96 } });
+  await box.exec("head -c 200M /dev/zero > big; touch /tmp/same-container");
+  let size = 0;
+  for await (const piece of box.files.readStream("big")) size += piece.length;
+  expect([size, (await box.snapshot()).bytes]).toEqual([200 * 2 ** 20, 200 * 2 ** 20]);
+  expect((await box.exec("ls /tmp")).stdout).toBe("same-container\n");
+});
+
 describe("processes", () => {
   test("orphans by the hundred leave no zombies", async ({ box }) => {
     expect((await box.exec("for i in $(seq 300); do (sleep 0.1 &); done")).exitCode).toBe(0);

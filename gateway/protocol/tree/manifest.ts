@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { createHash } from "node:crypto";
 import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
-import { BOUNDS } from "../bounds.js";
+import { BOUNDS, KIB } from "../bounds.js";
 import { FumehoodError } from "../errors.js";
 import { fileError } from "../file-errors.js";
 import type { TreeEntry } from "../schemas.js";
@@ -10,6 +10,9 @@ import { readPieces } from "./contents.js";
 import { isDraft } from "./pending-file.js";
 
 export const newHash = (): ReturnType<typeof createHash> => createHash("sha256");
+
+/** Each piece is hashed before another task can run, so all can share it. */
+const hashing = Buffer.allocUnsafe(64 * KIB);
 
 export const NOT_UTF8 = "its name is not UTF-8";
 export const SPECIAL = "it is a pipe, socket or device";
@@ -84,7 +87,7 @@ async function entryFor(source: string, path: string, stats: Stats, pacer: Pacer
   if (!stats.isFile()) return skipped(path, SPECIAL);
 
   const hash = newHash();
-  for (const piece of readPieces(source, stats.size)) {
+  for (const piece of readPieces(source, stats.size, hashing)) {
     hash.update(piece);
     if (pacer.due) await pacer.rest();
   }
