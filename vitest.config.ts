@@ -5,6 +5,7 @@ const GREEDY = ["test/behaviour/limits.test.ts"];
 const BEHAVIOUR = "test/behaviour/*.test.ts";
 const NETWORK_BEHAVIOUR = "test/network/{allow-list,secrets}.test.ts";
 const AGENT = "test/agent/*.test.ts";
+const WITH_PEERS = ["test/support/postgres.ts", "test/support/s3.ts"];
 const viaGateway = { provide: { viaGateway: true } };
 const onGvisor = { provide: { runtime: "runsc" }, globalSetup: "test/support/gvisor.ts", testTimeout: 300_000 };
 const onCluster = { globalSetup: "test/support/cluster.ts", testTimeout: 180_000 };
@@ -33,7 +34,7 @@ export default defineConfig({
       project("gateway", ["test/gateway/!(postgres).test.ts", BEHAVIOUR], viaGateway),
       project("agent", [AGENT]),
       project("postgres", onPostgres, { globalSetup: "test/support/postgres.ts" }),
-      project("peers", ["test/peers/*.test.ts"], { globalSetup: ["test/support/postgres.ts", "test/support/s3.ts"] }),
+      project("peers", ["test/peers/*.test.ts"], { globalSetup: WITH_PEERS }),
       project("embedded, alone", GREEDY, alone),
       project("gateway, alone", GREEDY, { ...alone, ...viaGateway }),
       project("network", ["test/network/*.test.ts"]),
@@ -44,6 +45,11 @@ export default defineConfig({
       project("gvisor, alone", GREEDY, { ...alone, ...onGvisor }),
       project("soak", ["test/soak/*.test.ts"], { fileParallelism: false, sequence: { groupOrder: 3 } }),
       project("cluster", [BEHAVIOUR, "test/cluster/*.test.ts"], onCluster),
+      project("cluster, peers", ["test/peers/takeover.test.ts"], {
+        ...onCluster,
+        globalSetup: [onCluster.globalSetup, ...WITH_PEERS],
+        sequence: { groupOrder: 2 },
+      }),
       project("cluster, alone", [...GREEDY, "test/cluster/alone/*.test.ts"], { ...alone, ...onCluster }),
       project("install", ["test/install/*.test.ts"], { testTimeout: 900_000, sequence: { groupOrder: 2 } }),
     ],

@@ -4,6 +4,9 @@ imagePullPolicy: IfNotPresent
 # Names of secrets in the release's namespace.
 imagePullSecrets: []
 
+# More than one need config.snapshotStore, and FUMEHOOD_DATABASE_URL and FUMEHOOD_SECRETS_KEY in envSecret.
+replicas: 1
+
 sandboxes:
   # Required: where the default sandbox image was pushed. Without a tag, the gateway adds the one that it expects.
   image: ""

@@ -10,7 +10,7 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "fumehood.metadata" . | nindent 2 }}
 spec:
-  replicas: 1
+  replicas: {{ .Values.replicas }}
   # In order, a gateway that cannot start would hold up the upgrade that corrects it.
   podManagementPolicy: Parallel
   serviceName: {{ .Release.Name }}
@@ -51,6 +51,11 @@ spec:
             - { name: FUMEHOOD_CONFIG, value: /config/config.json }
             # A folder that is the gateway's own, which the volume's root is not.
             - { name: FUMEHOOD_DATA_DIR, value: /data/fumehood }
+            {{- if gt (int .Values.replicas) 1 }}
+            {{- $_ := required "Several replicas need config.snapshotStore." .Values.config.snapshotStore }}
+            - { name: POD_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
+            - { name: FUMEHOOD_PEER_ADDRESS, value: "$(POD_IP):7412" }
+            {{- end }}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           {{- with .Values.envSecret }}
           envFrom:

@@ -117,7 +117,8 @@ export function loadServerSettings(flags: Flags): ServerSettings {
 
 function peerOf(address: string | undefined, { databaseUrl, secretsKey, snapshotStore }: Config): Target | undefined {
   if (address === undefined) return undefined;
-  const url = URL.parse(`tcp://${address}`);
+  // Kubernetes gives a pod's IPv6 address without brackets.
+  const url = URL.parse(`tcp://${address.replace(/^([\da-f]*:[\da-f:]*):(\d+)$/i, "[$1]:$2")}`);
   if (!url?.port || url.pathname || /^(0\.0\.0\.0|\[::\])$/.test(url.hostname)) {
     throw new FumehoodError("invalid_input", `The peerAddress '${address}' is not a host and a port.`, {
       hint: "Write the address at which other gateways reach this one, like 10.0.0.5:7412.",

@@ -11,6 +11,8 @@ const FROM_CONDA = [
   "kubernetes-helm",
   "etcd",
   "cni-plugins",
+  // This and PostgreSQL are for the tests of several gateways, which can install nothing from inside.
+  "seaweedfs",
 ];
 const FROM_DEBIAN = {
   containerd: "containerd",
@@ -20,6 +22,7 @@ const FROM_DEBIAN = {
   ipset: "ipset",
   conntrack: "conntrack",
   openssl: "openssl",
+  pg_ctlcluster: "postgresql",
 };
 /** It enforces network policies, which Kubernetes itself does not. */
 const KUBE_ROUTER = "github.com/cloudnativelabs/kube-router/v2/cmd/kube-router@v2.12.1";

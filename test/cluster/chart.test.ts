@@ -88,11 +88,30 @@ test("its policy is the engine's, and the cluster accepts its Ingress", async ()
   expect(await kubectl(["create", "--dry-run=server", "-f-"], ofKind("Ingress"))).toContain("created");
 });
 
+test("with several replicas, each is told its own address", async () => {
+  const rendered = await helm(
+    "template",
+    "fumehood",
+    "chart",
+    ...REQUIRED,
+    "--set=replicas=3,config.snapshotStore.bucket=b",
+  );
+  const set = parseAllDocuments(rendered)
+    .map((document) => document.toJS())
+    .find((object) => object?.kind === "StatefulSet");
+  const { spec } = JSON.parse(await kubectl(["create", "--dry-run=server", "-o=json", "-f-"], set));
+  expect([spec.replicas, spec.template.spec.containers[0].env.slice(2)]).toMatchObject([
+    3,
+    [{ name: "POD_IP" }, { name: "FUMEHOOD_PEER_ADDRESS", value: "$(POD_IP):7412" }],
+  ]);
+});
+
 test.for([
   [[REQUIRED[0]], /Set sandboxes\.image/],
   [[REQUIRED[1]], /Set image/],
   [[...REQUIRED, "--set=sandboxes.namespace=default"], /must not be the gateway's/],
-  [[...REQUIRED, "--set=replicas=2"], /'replicas' not allowed/],
+  [[...REQUIRED, "--set=replicas=2"], /need config\.snapshotStore/],
+  [[...REQUIRED, "--set=replica=2"], /'replica' not allowed/],
 ])("it refuses the values %j", async ([values, message]) => {
   await expect(helm("template", "fumehood", "chart", ...values)).rejects.toThrow(message);
 });

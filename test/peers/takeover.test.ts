@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { Client } from "@langchain/langgraph-sdk";
 import { expect, onTestFinished, test } from "vitest";
 import { execute } from "../support/agent.js";
-import { PATIENTLY, query, untilExists } from "../support/fixtures.js";
+import { kubernetes, PATIENTLY, query, untilExists } from "../support/fixtures.js";
 import { asking, results } from "../support/hosted.js";
 import { balancerOver, startPeers } from "../support/peers.js";
 import { startPostgres, urlOf } from "../support/postgres.js";
@@ -74,6 +74,7 @@ test("a gateway that wakes after it was replaced does nothing, and exits", { tim
   const { run_id } = await a.client.runs.create("t", "agent", { ...steps, ifNotExists: "create" });
   await untilExists(stale, "begun");
 
+  const { containerId: first } = await stale.info();
   const { child } = a.process;
   child.kill("SIGSTOP");
   onTestFinished(() => void child.kill("SIGCONT"));
@@ -85,6 +86,8 @@ test("a gateway that wakes after it was replaced does nothing, and exits", { tim
   const stored = () =>
     ["checkpoints", "journal", "audit", "runs"].map((table) => query(dataDir, `SELECT COUNT(*) FROM ${table}`));
   const [before, { containerId }] = [stored(), await box.info()];
+
+  expect(containerId === first).toBe(kubernetes !== undefined);
 
   child.kill("SIGCONT");
   expect([(await once(child, "close"))[0], a.log().at(-1).msg]).toEqual([

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { Client } from "@langchain/langgraph-sdk";
 import { inject, onTestFinished } from "vitest";
-import { envOf, newDataDir } from "./fixtures.js";
+import { envOf, kubernetes, newDataDir } from "./fixtures.js";
 import { startGateway } from "./gateway.js";
 import { scriptedProvider } from "./hosted.js";
 import { BUCKET, S3_ENV } from "./s3.js";
@@ -16,7 +16,7 @@ export async function startPeers(count, given = {}, databaseUrl?: string) {
   const [dataDir, provider] = [newDataDir(), await scriptedProvider()];
   const FUMEHOOD_DATABASE_URL = databaseUrl ?? envOf(dataDir).FUMEHOOD_DATABASE_URL;
   const env = { ...provider.env, ...S3_ENV, FUMEHOOD_DATABASE_URL, FUMEHOOD_SECRETS_KEY: SECRETS_KEY };
-  const config = { peerAddress: "127.0.0.1:0", snapshotStore: newBucketFolder(), ...given };
+  const config = { peerAddress: "127.0.0.1:0", snapshotStore: newBucketFolder(), kubernetes, ...given };
   const first = await startGateway(config, { dataDir, env });
   const token = await first.token("acme", "ann");
   const withClients = async (gateway) =>
