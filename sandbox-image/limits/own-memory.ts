@@ -5,6 +5,7 @@ const IDLE_MS = 10_000;
 /** Collecting also drops compiled code, which slows the next call, so it has to be worth it. */
 const WORTHWHILE_BYTES = 1.5 * MIB;
 const COLLECT_EVERY_BYTES = 8 * MIB;
+const MAX_BUFFER_BYTES = 24 * MIB;
 
 let uncollectedBytes = 0;
 let collector: ((options: object) => void) | undefined;
@@ -25,7 +26,8 @@ export function noteTraffic(bytes: number): void {
   uncollectedBytes += bytes;
   if (uncollectedBytes < COLLECT_EVERY_BYTES) return;
   uncollectedBytes = 0;
-  collect({ type: "minor" });
+  // Those that were kept for a while, as a command's output is, outlive a quick collection.
+  collect({ type: process.memoryUsage().arrayBuffers > MAX_BUFFER_BYTES ? "major" : "minor" });
 }
 
 /** Returns a function to call on activity. When that stops, the executor gives back the memory that it grew by. */

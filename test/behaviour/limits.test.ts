@@ -122,6 +122,7 @@ test("large files pass through a small sandbox, and into its snapshots", async (
   let size = 0;
   for await (const piece of box.files.readStream("big")) size += piece.length;
   expect([size, (await box.snapshot()).bytes]).toEqual([200 * 2 ** 20, 200 * 2 ** 20]);
+  expect((await box.exec("cat big", { onOutput() {} })).ending).toBe("exited");
   expect((await box.exec("ls /tmp")).stdout).toBe("same-container\n");
 });
 
