@@ -112,7 +112,7 @@ async function becomeInstance(database: Database, instanceId: string): Promise<S
   for (const row of await table.list({})) {
     const notice = row.containerId ? lostNotice("the gateway was restored from a backup") : row.notice;
     const volumes = volumesOf(`${row.id}-${instanceId.slice(0, 8)}`);
-    await table.update(row, { ...volumes, containerId: null, containerSpec: null, notice });
+    await table.update(row, { ...volumes, containerId: null, containerSpec: null, restingAt: null, notice });
     await recordLoss(row.id, records);
   }
   return table.list({});
