@@ -12,10 +12,10 @@ import type { Handlers } from "./sandboxes/handlers/call.js";
 import { Journal } from "./sandboxes/journal.js";
 import { AllowLists } from "./sandboxes/network/allow-list.js";
 import { Secrets } from "./sandboxes/network/secrets.js";
+import type { Observer } from "./sandboxes/observer.js";
 import { type Peers, Places } from "./sandboxes/peers.js";
 import { identityOf, type Principal } from "./sandboxes/principal.js";
 import { Registry } from "./sandboxes/registry.js";
-import type { Observer } from "./sandboxes/services.js";
 import type { Policy } from "./sandboxes/settings.js";
 import { SnapshotStore } from "./sandboxes/snapshots/store.js";
 import { AuditTable } from "./storage/audit-table.js";
@@ -32,7 +32,7 @@ import { SecretTable } from "./storage/secret-table.js";
 /** The caller of an embedded Fumehood. */
 export const LOCAL: Principal = { tenant: "local", owner: "", role: "admin" };
 /** Its callers meet every cause in their own calls. */
-const NO_OBSERVER: Observer = { containerLost() {}, backgroundFailure() {} };
+const NO_OBSERVER: Observer = { call() {}, containerLost() {}, backgroundFailure() {} };
 
 export interface Host {
   dispatcher: Dispatcher;

@@ -6,6 +6,7 @@ import type { Host } from "../host.js";
 import { SqlCheckpointer } from "../persistence/checkpointer.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
 import type { Dispatch } from "../protocol/operations.js";
+import { observe } from "../sandboxes/observer.js";
 import { identityOf, type Principal } from "../sandboxes/principal.js";
 import type { HostedAgent } from "./settings.js";
 
@@ -91,10 +92,10 @@ export class Agents {
       };
       given?.throwIfAborted();
       given?.addEventListener("abort", onAbort);
-      const result = this.host.dispatcher.dispatch(principal, operation, input, {
-        ...options,
-        signal: controller.signal,
-      });
+      const call = { principal, name: operation, options: { ...options, signal: controller.signal } };
+      const result = observe(this.host.registry.services.observer, call, () =>
+        this.host.dispatcher.dispatch(principal, operation, input, call.options),
+      );
       this.inFlight.set(result, currentConfig().configurable?.run_id);
       return result.finally(() => {
         this.inFlight.delete(result);

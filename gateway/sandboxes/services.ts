@@ -4,21 +4,16 @@ import type { AuditTable } from "../storage/audit-table.js";
 import type { BaselineTable } from "../storage/baseline-table.js";
 import type { Database } from "../storage/database.js";
 import type { ProcessTable } from "../storage/process-table.js";
-import type { SandboxRow, SandboxTable } from "../storage/sandbox-table.js";
+import type { SandboxTable } from "../storage/sandbox-table.js";
 import type { Admission } from "./admission.js";
 import type { Journal } from "./journal.js";
 import type { Leases } from "./leases.js";
 import type { AllowLists } from "./network/allow-list.js";
 import type { Secrets } from "./network/secrets.js";
+import type { Observer } from "./observer.js";
 import type { Peers, Places } from "./peers.js";
 import type { Settings } from "./settings.js";
 import type { SnapshotStore } from "./snapshots/store.js";
-
-/** Hears of what goes wrong with no call to report it. */
-export interface Observer {
-  containerLost(sandbox: SandboxRow, why: string): void;
-  backgroundFailure(error: unknown): void;
-}
 
 /** What all the sandboxes of one instance share. */
 export interface Services {

@@ -1,8 +1,8 @@
 import { FumehoodError } from "../protocol/errors.js";
 import type { Operation } from "../protocol/operations/operation.js";
 import { type DispatchOptions, type OperationName, operations } from "../protocol/operations.js";
-import { endingOf, failureOf } from "../sandboxes/audit.js";
 import type { Dispatcher } from "../sandboxes/dispatch.js";
+import { observe } from "../sandboxes/observer.js";
 import type { Principal } from "../sandboxes/principal.js";
 import type { Monitor } from "./monitor.js";
 import type { Throttle } from "./throttle.js";
@@ -41,15 +41,14 @@ export class Calls {
     return [...this.running.keys()];
   }
 
-  start(principal: Principal, name: OperationName, input: unknown, options: DispatchOptions): RunningCall {
+  start(principal: Principal, name: OperationName, input: unknown, given: DispatchOptions): RunningCall {
     const { changes, duplex }: Operation = operations[name];
     const controller = new AbortController();
-    const { signal } = controller;
-    const startedAt = performance.now();
+    const options = { ...given, signal: controller.signal };
     const call: RunningCall = {
       principal,
-      result: this.admit(principal, options, () =>
-        this.dispatcher.dispatch(principal, name, input as never, { ...options, signal }),
+      result: observe(this.monitor, { principal, name, options }, () =>
+        this.admit(principal, options, () => this.dispatcher.dispatch(principal, name, input as never, options)),
       ),
       cancel: (reason) => controller.abort(reason),
       disconnect() {
@@ -58,14 +57,8 @@ export class Calls {
       },
     };
     this.running.set(call, ENDLESS.test(name) || (name === "exec" && options.key !== undefined));
-    const report = (outcome: string, error?: unknown): void => {
-      this.running.delete(call);
-      this.monitor.call({ principal, name, options, outcome, error, durationMs: performance.now() - startedAt });
-    };
-    call.result.then(
-      (output) => report(name === "exec" ? endingOf(output).outcome : "ok"),
-      (error) => report(failureOf(error, signal).outcome, error),
-    );
+    const forget = (): boolean => this.running.delete(call);
+    call.result.then(forget, forget);
     return call;
   }
 

@@ -3,22 +3,12 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry as Metrics }
 import { MIB } from "../protocol/bounds.js";
 import { FumehoodError, isDisconnect } from "../protocol/errors.js";
 import type { Operation } from "../protocol/operations/operation.js";
-import { type DispatchOptions, type OperationName, type Output, operations } from "../protocol/operations.js";
+import { type Output, operations } from "../protocol/operations.js";
+import type { EndedCall, Observer } from "../sandboxes/observer.js";
 import { freeBytes } from "../sandboxes/policy.js";
-import type { Principal } from "../sandboxes/principal.js";
 import type { Registry } from "../sandboxes/registry.js";
-import type { Observer } from "../sandboxes/services.js";
 import type { SandboxRow } from "../storage/sandbox-table.js";
 import { History, PERIOD_MS } from "./history.js";
-
-interface EndedCall {
-  principal: Principal;
-  name: OperationName;
-  options: DispatchOptions;
-  outcome: string;
-  error?: unknown;
-  durationMs: number;
-}
 
 const SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, 300];
 

@@ -68,6 +68,7 @@ test("threads are created, searched, read with their history, rewound, and delet
   await ann.run("a b/é", execute("echo one >> ledger"), write("/notes.md", "scratch"));
   const afterFirst = (await threads.getState("a b/é")).checkpoint;
   expect(await ann.run("a b/é", execute("cat ledger"))).toEqual(["one\n"]);
+  expect(await gateway.metric('fumehood_calls_total{operation="exec",outcome="exited"}')).toBe(2);
 
   await threads.update("other", { metadata: { topic: "else" } });
   const found = await threads.search({ metadata: { topic: "shop" } });
