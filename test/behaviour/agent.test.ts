@@ -7,8 +7,9 @@ import { createMiddleware } from "langchain";
 import { expect } from "vitest";
 import { ScriptedModel } from "../../examples/demo/scripted-model.js";
 import { SandboxBackend } from "../../gateway/index.js";
+import { openSqlite } from "../../gateway/storage/sqlite.js";
 import { execute, REQUEST, read, runAgent, toolResults } from "../support/agent.js";
-import { openHood, query, removeContainer, test, untilExists } from "../support/fixtures.js";
+import { folderWith, openHood, query, removeContainer, test, untilExists } from "../support/fixtures.js";
 
 const ok = (output) => `${output}\n[Command succeeded with exit code 0]`;
 
@@ -124,5 +125,7 @@ test("a 1 MiB file is stored once, in the box, however many steps follow", async
   expect(query(hood.dataDir, "SELECT count(*) AS calls FROM journal")).toEqual([{ calls: 101 }]);
   await hood.shutDown();
   const stored = Buffer.concat(readdirSync(hood.dataDir).map((name) => readFileSync(join(hood.dataDir, name))));
-  expect([stored.length < 300_000, stored.includes(content.slice(0, 64))]).toEqual([true, false]);
+  const { database: empty } = openSqlite(join(folderWith(), "empty.db"));
+  const added = stored.length - (await empty.sizeBytes().finally(() => empty.close()));
+  expect([added < 130_000, stored.includes(content.slice(0, 64))]).toEqual([true, false]);
 });

@@ -121,7 +121,8 @@ test("large files pass through a small sandbox, and into its snapshots", async (
   await box.exec("head -c 200M /dev/zero > big; touch /tmp/same-container");
   let size = 0;
   for await (const piece of box.files.readStream("big")) size += piece.length;
-  expect([size, (await box.snapshot()).bytes]).toEqual([200 * 2 ** 20, 200 * 2 ** 20]);
+  const { bytes, skipped } = await box.snapshot();
+  expect([size, Math.floor(bytes / 2 ** 20), skipped]).toEqual([200 * 2 ** 20, 200, []]);
   expect((await box.exec("cat big", { onOutput() {} })).ending).toBe("exited");
   expect((await box.exec("ls /tmp")).stdout).toBe("same-container\n");
 });

@@ -81,6 +81,7 @@ describe("a sandbox", () => {
     const process = await box.spawn("cat");
     const input = { path: "secret", command: "cat secret", id: process.id, origin: "o", pattern: "a", git: true };
     const more = {
+      checkpoint: "c",
       oldText: "a",
       newText: "b",
       files: [],

@@ -80,7 +80,7 @@ test("the tools are the table's operations, less those that a model should not h
   const withheld = Object.keys(operations).filter((name) => !offered.includes(name));
   expect(withheld.filter((name) => !/^(tree|baseline|checkpoint|memory|secret|token)\./.test(name))).toEqual([
     ...["sandbox.markPrepared", "sandbox.setReadOnly", "sandbox.setNetwork", "files.writeMany", "port.connect"],
-    ...["identity", "audit.list", "usage", "prune"],
+    ...["stats.sandboxes", "stats.gateway", "identity", "audit.list", "usage", "prune"],
   ]);
   expect(offered.filter((name) => /^(checkpoint|memory|secret|token)\./.test(name))).toEqual([]);
   const readOnly = TOOLS.all.filter(({ annotations }) => annotations.readOnlyHint).map(({ name }) => name);
