@@ -100,7 +100,10 @@ test("kills between the steps, wherever they fall, lose no history and double no
   const delays = [2, 5, 8, 11, 15, 20];
   let restarting: Promise<void>;
   let notBefore = 1;
-  provider.onTurn = (turn) => {
+  // The client reconnects a stream only once it has had one.
+  const joined = Promise.withResolvers();
+  provider.onTurn = async (turn) => {
+    await joined.promise;
     if (turn < notBefore || restarting || delays.length === 0) return;
     notBefore = turn + 3;
     restarting = sleep(delays.shift())
@@ -114,7 +117,7 @@ test("kills between the steps, wherever they fall, lose no history and double no
     "t",
     asking(...numbers.flatMap((n) => [execute(`echo ${n} >> ledger; echo ${n}`), append(n)])),
   );
-  for await (const _ of ann.client.runs.joinStream("t", run_id, RECONNECTING));
+  for await (const _ of ann.client.runs.joinStream("t", run_id, RECONNECTING)) joined.resolve();
 
   const read = results((await ann.client.threads.getState("t")).values);
   expect([delays, read.length]).toEqual([[], 40]);

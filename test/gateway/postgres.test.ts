@@ -7,10 +7,10 @@ import { cli } from "../support/gateway.js";
 import { asking, results, startHosted } from "../support/hosted.js";
 import { psql, startPostgres, urlOf } from "../support/postgres.js";
 
-test("everything is in PostgreSQL, and a backup moves it to SQLite and back", async () => {
+test("all but snapshots' contents is in PostgreSQL, and a backup moves it to SQLite and back", async () => {
   const { ann, gateway } = await startHosted();
   await ann.run("t", write("/memories/a", "kept\0"), execute("echo kept > a; printf '\\0'"));
-  expect(readdirSync(gateway.dataDir)).toEqual(["config.json"]);
+  expect(readdirSync(gateway.dataDir)).toEqual(["config.json", "snapshots"]);
 
   const [file, sqlite, postgres] = [join(folderWith(), "backup"), newDataDir(), newDataDir()];
   const inSqlite = { env: { FUMEHOOD_DATABASE_URL: "" } };

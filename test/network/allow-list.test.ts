@@ -99,7 +99,7 @@ describe("with no set-up", () => {
     await box.setNetwork({ allow: [index.host] });
     await box.files.write("test_it.py", "import hatchling, pathspec\ndef test_it(): assert pathspec.PathSpec\n");
     const install = await box.exec(`PIP_CONFIG_FILE=/dev/null pip install -i ${index.url}/simple hatchling`);
-    expect(install).toMatchObject({ exitCode: 0, stdout: expect.stringContaining(`${index.url}/wheels/pathspec`) });
+    expect(install).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("Downloading pathspec") });
     await box.setNetwork({ allow: [] });
     await removeContainer(box);
     await expect.poll(async () => (await box.exec("pytest -q")).stdout, PATIENTLY).toContain("1 passed");

@@ -2,7 +2,7 @@
 import { connect } from "node:net";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { loadConfig } from "../../gateway/config.js";
 import { Outbound, systemWires } from "../../gateway/egress/outbound.js";
