@@ -33,8 +33,7 @@ export class PendingFile {
         for (let done = 0; done < bytes.length; ) done += writeSync(this.descriptor, bytes, done);
       });
       const { modifiedAt } = this.options;
-      // From the middle of its millisecond, rounding cannot move it to another. As text, it may be before 1970.
-      if (modifiedAt !== undefined) futimesSync(this.descriptor, new Date(), String((modifiedAt + 0.5) / 1000));
+      if (modifiedAt !== undefined) futimesSync(this.descriptor, new Date(), secondsOf(modifiedAt));
       renameSync(this.writingTo, this.path);
     } catch (error) {
       rmSync(this.writingTo, { force: true });
@@ -43,4 +42,9 @@ export class PendingFile {
       closeSync(this.descriptor);
     }
   }
+}
+
+/** The middle of a millisecond, which rounding cannot move to another. As text, Node takes a time before 1970 too. */
+function secondsOf(ms: number): string {
+  return String((ms % 1000 === 0 ? ms : ms + 0.5) / 1000);
 }
