@@ -99,7 +99,7 @@ test(`${AGENTS} agents lose nothing in ${MINUTES} minutes of faults, with the se
 
   await Promise.all(workers.map((worker) => worker.end()));
   const leftOver = async () => ({
-    containers: (await engine.api.listContainers({ all: true })).length,
+    containers: (await engine.api.listContainers({ all: true })).map(({ Status }) => Status),
     volumes: ((await engine.api.listVolumes()).Volumes ?? []).length,
     rows: WATCHED.filter((table) => psql(databaseUrl, `SELECT 1 FROM ${table} LIMIT 1`, "fumehood_gateway")),
   });
@@ -107,7 +107,7 @@ test(`${AGENTS} agents lose nothing in ${MINUTES} minutes of faults, with the se
   const aged =
     "UPDATE snapshots SET created_at = 1 WHERE state = 'pending'; UPDATE packs SET opened_at = 1 WHERE opened_at > 0";
   psql(databaseUrl, aged, "fumehood_gateway");
-  await expect.poll(leftOver, { ...PATIENTLY, interval: 1000 }).toEqual({ containers: 0, volumes: 0, rows: [] });
+  await expect.poll(leftOver, { ...PATIENTLY, interval: 1000 }).toEqual({ containers: [], volumes: 0, rows: [] });
   await Promise.all(workers.map(({ hood }) => hood.close()));
   network.cut();
   // The database's pool may have grown to its ten connections.
