@@ -1,4 +1,6 @@
+import { setImmediate } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
+import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import { currentConfig, type RunConfig } from "../backend/run-config.js";
 import { Fumehood } from "../client/fumehood.js";
 import { createSandboxAgent, type SandboxAgent, type SandboxAgentOptions } from "../harness/sandbox-agent.js";
@@ -50,9 +52,24 @@ export class Agents {
     return new SqlCheckpointer(this.host.registry.services.database, options);
   }
 
-  /** Resolves when the run's calls have ended: LangGraph does not wait for them when it is aborted. */
+  /** Resolves when the run's calls and checkpoints have ended: LangGraph does not wait for them when it is aborted. */
   async settled(runId: string): Promise<void> {
-    await Promise.allSettled([...this.inFlight].flatMap(([call, run]) => (run === runId ? call : [])));
+    for (;;) {
+      // The end of one may start the next.
+      await setImmediate();
+      const calls = [...this.inFlight].flatMap(([call, run]) => (run === runId ? call : []));
+      if (calls.length === 0) return;
+      await Promise.allSettled(calls);
+    }
+  }
+
+  private tracked(saver: BaseCheckpointSaver): BaseCheckpointSaver {
+    const put: BaseCheckpointSaver["put"] = (config, ...rest) => {
+      const written = saver.put(config, ...rest);
+      this.inFlight.set(written, config.configurable?.run_id);
+      return written.finally(() => this.inFlight.delete(written));
+    };
+    return new Proxy(saver, { get: (_, key) => (key === "put" ? put : Reflect.get(saver, key)) });
   }
 
   private async make(principal: Principal, chosen?: string): Promise<SandboxAgent> {
@@ -78,7 +95,7 @@ export class Agents {
     if (!made || ("invoke" in made && (typeof definition !== "function" || !("wiring" in made))))
       throw notAnAgent(module);
     const agent = "wiring" in made ? made : createSandboxAgent({ ...made, hood });
-    agent.checkpointer = agent.wiring.withFiles(this.checkpointerOf(principal));
+    agent.checkpointer = this.tracked(agent.wiring.withFiles(this.checkpointerOf(principal)));
     return agent;
   }
 
