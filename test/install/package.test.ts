@@ -1,4 +1,5 @@
-import { join } from "node:path";
+import { symlinkSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import { serve } from "../../examples/demo/serve.js";
 import { folderWith, newDataDir, sh } from "../support/fixtures.js";
@@ -13,8 +14,10 @@ function cleanCopy() {
 
 const SOURCES = {
   "npm pack": () => {
-    const folder = folderWith();
-    return join(folder, sh(".", `npm pack --silent --pack-destination ${folder}`).trim());
+    // Packing rebuilds dist, which other tests are using here.
+    const copy = cleanCopy();
+    symlinkSync(resolve("node_modules"), join(copy, "node_modules"));
+    return join(copy, sh(copy, "npm pack --silent").trim());
   },
   "a git URL": () => `git+file://${cleanCopy()}`,
 };
