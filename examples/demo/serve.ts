@@ -16,14 +16,13 @@ export interface Served extends AsyncDisposable {
   stop(signal?: NodeJS.Signals): Promise<number | null>;
 }
 
-/** Starts a real `fumehood serve` on a free port. */
-export async function serve(dataDir: string, config: object = {}, { cli = CLI, env = {} } = {}): Promise<Served> {
+/** Starts a real `fumehood serve` on a free port. `through` is a command that becomes it, such as nsenter. */
+export async function serve(dataDir: string, config: object = {}, { cli = CLI, env = {}, through = [] as string[] } = {}): Promise<Served> {
   const file = join(dataDir, "config.json");
   mkdirSync(dataDir, { recursive: true });
   writeFileSync(file, JSON.stringify({ port: 0, ...config }));
-  const child = spawn(process.execPath, [cli, "serve", "--data-dir", dataDir, "--config", file], {
-    env: { ...process.env, ...env },
-  });
+  const [program = "", ...words] = [...through, process.execPath, cli, "serve", "--data-dir", dataDir, "--config", file];
+  const child = spawn(program, words, { env: { ...process.env, ...env } });
   const output = { stdout: "", stderr: "" };
   for (const stream of ["stdout", "stderr"] as const) {
     child[stream].on("data", (piece) => {

@@ -3,6 +3,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { mkdtempSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 import { loadConfig } from "../../gateway/config.js";
 import { prepareEngine } from "../../gateway/engine/docker/prepare.js";
 import type * as Source from "../../gateway/index.js";
@@ -23,7 +24,9 @@ export const text = (lines) => Array.from({ length: lines }, () => `${randomByte
 export const unique = (name) => `/workspace/${randomUUID()}/${name}`;
 export const show = (ms) => ms.toFixed(ms < 10 ? 2 : 0);
 
-const only = new RegExp(process.argv[2] ?? "", "i");
+const options = { peers: { type: "boolean" }, width: { type: "boolean" } } as const;
+export const { values: flags, positionals } = parseArgs({ options, allowPositionals: true });
+export const only = new RegExp(positionals[0] ?? "", "i");
 let section = "";
 let heading = "";
 

@@ -6,24 +6,18 @@ import { cluster } from "./cluster.js";
 import { webConsole } from "./console.js";
 import { embedded } from "./embedded.js";
 import { gateway } from "./gateway.js";
-import { client, misses, scratch, theirs } from "./harness.js";
+import { client, flags, misses, scratch, theirs } from "./harness.js";
 import { network } from "./network.js";
 import { peers } from "./peers.js";
+import { twoGateways } from "./two-gateways.js";
 import { python } from "./python.js";
 import { snapshots } from "./snapshots.js";
 
 try {
   const { Version } = await client.api.version();
   console.log(`${cpus().length} x ${cpus()[0].model}, Node ${process.versions.node}, Docker ${Version}`);
-  await embedded();
-  await gateway();
-  await python();
-  await agent();
-  await network();
-  await webConsole();
-  await snapshots();
-  await peers();
-  await cluster();
+  const sections = [embedded, gateway, python, agent, network, webConsole, snapshots, twoGateways, cluster];
+  for (const section of flags.peers ? [peers] : sections) await section();
   console.log(misses.length > 0 ? `\nTargets missed:\n${misses.join("\n")}` : "\nEvery target was met.");
 } finally {
   await theirs.destroy();

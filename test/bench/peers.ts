@@ -1,51 +1,56 @@
-// Two gateways on one PostgreSQL: what it costs to call the one that does not hold the sandbox.
+// Other sandbox libraries, from their published packages. They are all Python's, so every side is timed there.
 import { strict as assert } from "node:assert";
-import { randomUUID } from "node:crypto";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
 import { serve } from "../../examples/demo/serve.js";
-import { startPostgres, urlOf } from "../support/postgres.js";
-import { BUCKET, S3_ENV, startS3 } from "../support/s3.js";
-import { fumehood, median, report, scratch, show, table, wanted } from "./harness.js";
+import { install } from "../../scripts/apt.js";
+import { startSpareEngine } from "../support/engines.js";
+import { installPython, inVenv, PYTHON_PACKAGE } from "../support/python.js";
+import { client, image, only, report, scratch, show, table } from "./harness.js";
+
+const PEERS = ["SWE-ReX", "llm-sandbox", "deepagents-docker"];
+const FOLDER = `${PYTHON_PACKAGE}/bench/peers`;
+
+async function throwawayPython() {
+  await installPython();
+  const uv = (...args) => execFileSync(inVenv("uv"), ["--quiet", ...args], { stdio: "inherit" });
+  const folder = `${scratch}/peers`;
+  uv("venv", "--python", inVenv("python"), folder);
+  uv("pip", "install", "--python", folder, "--compile-bytecode", "-r", `${FOLDER}/requirements.txt`, PYTHON_PACKAGE);
+  return `${folder}/bin/python`;
+}
+
+function judge(name, figures) {
+  const { Fumehood: ours, floor } = figures;
+  const ratio = Math.min(...PEERS.map((peer) => figures[peer] ?? Infinity)) / ours;
+  const cells = ["Fumehood", ...PEERS, "floor"].map((side) => (side in figures ? show(figures[side]) : ""));
+  report(name, [...cells, `${ratio.toFixed(2)}x`, `${(ours / floor).toFixed(2)}x`], ratio >= 2 || ours <= 1.25 * floor);
+}
 
 export async function peers() {
-  table("Two gateways", ["the holder, ms", "the other, ms", "added", "target"]);
-  if (!wanted("")) return;
-  await using servers = new AsyncDisposableStack();
-  const postgres = servers.adopt(startPostgres(), ({ stop }) => stop());
-  const { endpoint } = servers.adopt(await startS3(), ({ stop }) => stop());
-  const env = {
-    ...S3_ENV,
-    FUMEHOOD_DATABASE_URL: urlOf(postgres.folder, "postgres"),
-    FUMEHOOD_SECRETS_KEY: randomUUID(),
-  };
-  const config = { peerAddress: "127.0.0.1:0", snapshotStore: { bucket: BUCKET, endpoint }, pool: { size: 0 } };
-  const start = async () => servers.use(await serve(`${scratch}/${randomUUID()}`, config, { env }));
-  const gateways = [await start(), await start()];
-  const boxes = [];
-  for (const { url } of gateways) {
-    const box = await servers.use(await fumehood.Fumehood.connect({ url, token: gateways[0].token })).sandbox("bench");
-    await box.files.write("a", "text");
-    boxes.push(box);
-  }
-  servers.use(boxes[1]);
+  table("Peers", ["Fumehood, ms", ...PEERS, "floor", "faster than the best peer", "of the floor"]);
+  install("ip", "iproute2");
+  // deepagents-docker searches with the host's.
+  install("rg", "ripgrep");
+  const python = await throwawayPython();
+  // SWE-ReX publishes a port on every address, so all of it runs in a network namespace that leads nowhere.
+  await using engine = await startSpareEngine(client.api, { images: [image], ownNetwork: true });
+  const inside = ["nsenter", `--net=/proc/${engine.pid()}/ns/net`];
+  execFileSync(inside[0], [inside[1], "ip", "link", "set", "lo", "up"]);
+  const env = { ...process.env, DOCKER_HOST: engine.url, FUMEHOOD_USER: "", no_proxy: "*", SWE_REX_LOG_STREAM_LEVEL: "ERROR" };
+  const gateway = (size) =>
+    serve(`${scratch}/pool-of-${size}`, { pool: { size }, maxContainers: 64 }, { env, through: inside });
+  await using cold = await gateway(0);
+  await using warm = await gateway(20);
 
-  const calls = {
-    read: async (box) => assert.equal(await box.files.read("a"), "text"),
-    "a trivial command": async (box) => assert.equal((await box.exec("echo 1")).stdout, "1\n"),
-  };
-  for (const [name, call] of Object.entries(calls)) {
-    const times = [[], []];
-    for (let round = 0; round < 2000; round++) {
-      const [side, startedAt] = [Math.floor(round / 50) % 2, performance.now()];
-      await call(boxes[side]);
-      times[side].push(performance.now() - startedAt);
-    }
-    const [direct, forwarded] = times.map(median);
-    report(name, [show(direct), show(forwarded), `${show(forwarded - direct)} ms`, "1 ms"], forwarded - direct <= 1);
-  }
-
-  await gateways[0].stop("SIGKILL");
-  const killedAt = performance.now();
-  await calls.read(boxes[1]);
-  const seconds = (performance.now() - killedAt) / 1000;
-  report("from the holder's `kill -9` to the next answer", ["", "", `${seconds.toFixed(1)} s`, "15 s"], seconds <= 15);
+  const [coldAt, warmAt] = [cold, warm].map(({ url, token }) => ({ url, token, reconnect_timeout: 0 }));
+  const settings = { image, scratch, only: only.source, cold: coldAt, warm: warmAt };
+  const child = spawn(inside[0], [inside[1], python, `${FOLDER}/compare.py`, JSON.stringify(settings)], {
+    env,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const ended = once(child, "close");
+  for await (const line of createInterface(child.stdout)) judge(...JSON.parse(line));
+  assert.equal((await ended)[0], 0, `The Python side failed. The gateways said:\n${cold.output.stderr}${warm.output.stderr}`);
 }
