@@ -1,12 +1,11 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { MIN_KEY_CHARS } from "./egress/master-key.js";
 import type { OutboundSettings } from "./egress/outbound.js";
 import { extraCertificates, proxies } from "./egress/upstream.js";
-import type { Endpoint } from "./engine/docker/client.js";
-import { engineEndpoints } from "./engine/docker/endpoints.js";
+import { type Endpoint, engineEndpoints } from "./engine/docker/endpoints.js";
 import type { BuildNetwork } from "./engine/docker/image.js";
 import { clusterSettings } from "./engine/kubernetes/settings.js";
 import { BOUNDS } from "./protocol/bounds.js";

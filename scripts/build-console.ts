@@ -1,23 +1,12 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 import { gzipSync } from "node:zlib";
-import { build, type Metafile } from "esbuild";
+import { build } from "esbuild";
 import { ROUTES } from "../gateway/server/rest/routes.js";
+import { licences } from "./licences.js";
 
 const SOURCE = "gateway/console";
 const TARGET = "dist/console";
-
-/** The licences of what is bundled ask that their notices travel with it. */
-function licences({ inputs }: Metafile): string {
-  const packages = new Set(
-    Object.keys(inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []),
-  );
-  const notices = [...packages].sort().map((folder) => {
-    const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-    return `# ${folder.replace(/^.*node_modules\//, "")}\n\n${readFileSync(`${folder}/${file}`, "utf8")}`;
-  });
-  return notices.join("\n\n");
-}
 
 /** Bundles the web console. It gets its routes from the operation table here, which spares it the table's schemas. */
 export async function buildConsole(): Promise<void> {

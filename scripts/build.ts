@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { build } from "esbuild";
+import { buildCli } from "./build-cli.js";
 import { buildConsole } from "./build-console.js";
 
 rmSync("dist", { recursive: true, force: true });
@@ -22,4 +23,4 @@ await build({
   supported: { "dynamic-import": false },
 });
 
-await buildConsole();
+await Promise.all([buildCli(), buildConsole()]);

@@ -18,7 +18,7 @@ const ORDER = [
   ["client"],
   ["sandboxes"],
   ["engine", "egress", "storage"],
-  ["protocol", "version"],
+  ["protocol", "package"],
 ];
 
 const sources = (root) =>

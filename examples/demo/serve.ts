@@ -17,11 +17,24 @@ export interface Served extends AsyncDisposable {
 }
 
 /** Starts a real `fumehood serve` on a free port. `through` is a command that becomes it, such as nsenter. */
-export async function serve(dataDir: string, config: object = {}, { cli = CLI, env = {}, through = [] as string[] } = {}): Promise<Served> {
+export async function serve(
+  dataDir: string,
+  config: object = {},
+  { cli = CLI, env = {}, through = [] as string[] } = {},
+): Promise<Served> {
   const file = join(dataDir, "config.json");
   mkdirSync(dataDir, { recursive: true });
   writeFileSync(file, JSON.stringify({ port: 0, ...config }));
-  const [program = "", ...words] = [...through, process.execPath, cli, "serve", "--data-dir", dataDir, "--config", file];
+  const [program = "", ...words] = [
+    ...through,
+    process.execPath,
+    cli,
+    "serve",
+    "--data-dir",
+    dataDir,
+    "--config",
+    file,
+  ];
   const child = spawn(program, words, { env: { ...process.env, ...env } });
   const output = { stdout: "", stderr: "" };
   for (const stream of ["stdout", "stderr"] as const) {

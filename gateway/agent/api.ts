@@ -1,5 +1,5 @@
 // The threads and runs API that LangGraph's clients speak.
-import type { z } from "zod";
+import type * as z from "zod";
 import { FumehoodError } from "../protocol/errors.js";
 import { parseInput } from "../protocol/schemas.js";
 import type { RunRow } from "../storage/run-table.js";

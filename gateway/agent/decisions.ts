@@ -1,6 +1,6 @@
 import type { Interrupt } from "@langchain/langgraph";
 import type { HITLRequest } from "langchain";
-import { z } from "zod";
+import * as z from "zod";
 import { FumehoodError } from "../protocol/errors.js";
 import { parseInput } from "../protocol/schemas.js";
 

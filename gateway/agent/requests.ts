@@ -1,5 +1,5 @@
 // What LangGraph's clients send. Fields that change nothing here are ignored, and those that we cannot honour refused.
-import { z } from "zod";
+import * as z from "zod";
 import * as s from "../protocol/schemas.js";
 
 const object = z.record(z.string(), z.unknown());

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { agentSettings } from "../harness/settings.js";
 import { path } from "../protocol/schemas.js";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { END, type StateSnapshot } from "@langchain/langgraph";
-import type { z } from "zod";
+import type * as z from "zod";
 import { namespaceOf } from "../harness/filesystem.js";
 import type { Host } from "../host.js";
 import { FumehoodError } from "../protocol/errors.js";

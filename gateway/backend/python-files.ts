@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { GrepResult } from "deepagents";
-import { z } from "zod";
+import * as z from "zod";
 import { Files } from "../client/files.js";
 import { KIB } from "../protocol/bounds.js";
 import { FumehoodError } from "../protocol/errors.js";

@@ -3,6 +3,7 @@ import type { Sandbox } from "../client/sandbox.js";
 import { commandLineDefaults, loadConfig } from "../config.js";
 import { FumehoodError } from "../protocol/errors.js";
 import { DEFAULT_PORT } from "../protocol/socket-channel.js";
+import type { Flags } from "../server/settings.js";
 import { say } from "./output.js";
 
 /** What every command that calls a gateway takes. The token is no flag, since other users can see those. */
@@ -28,6 +29,17 @@ export function connect(flags: ClientFlags = {}): Promise<Fumehood> {
   throw new FumehoodError("unauthorized", "This command calls a gateway, and FUMEHOOD_TOKEN is not set.", {
     hint: "Start one with `fumehood serve`, which prints a token, or use `fumehood run`, which needs none.",
   });
+}
+
+export type AgentFlags = ClientFlags & Pick<Flags, "config" | "dataDir" | "agent">;
+
+export function connectForAgent(flags: AgentFlags): Promise<Fumehood> {
+  if (flags.config ?? flags.dataDir ?? flags.agent) {
+    throw new FumehoodError("invalid_input", "--config, --data-dir and --agent do not apply to a gateway's agent.", {
+      hint: "Give them to `fumehood serve`, or unset FUMEHOOD_URL and FUMEHOOD_TOKEN.",
+    });
+  }
+  return connect(flags);
 }
 
 /** What applies only when there is no gateway. */

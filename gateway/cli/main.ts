@@ -1,6 +1,5 @@
-#!/usr/bin/env node
 import { Command, Option } from "commander";
-import { VERSION } from "../version.js";
+import { VERSION } from "../package.js";
 import { exitEvenIfBusy, FAILED, say } from "./output.js";
 import { duration, hosts, ports, positiveNumber, variable, wholeNumber } from "./values.js";
 
@@ -210,8 +209,10 @@ for (const [name, description] of [
     .action(lazily(backups, name));
 }
 
-await program.parseAsync().catch((error: Error) => {
-  say(error.message);
-  process.exitCode = FAILED;
-});
-exitEvenIfBusy();
+void program
+  .parseAsync()
+  .catch((error: Error) => {
+    say(error.message);
+    process.exitCode = FAILED;
+  })
+  .finally(exitEvenIfBusy);

@@ -1,5 +1,5 @@
 import type { InterruptOnConfig } from "langchain";
-import type { z } from "zod";
+import type * as z from "zod";
 import { FumehoodError } from "../protocol/errors.js";
 import type { approvals } from "./settings.js";
 

@@ -7,7 +7,7 @@ import {
   type SubAgent,
 } from "deepagents";
 import { type AgentMiddleware, type ToolCallRequest, toolErrorMiddleware } from "langchain";
-import type { z } from "zod";
+import type * as z from "zod";
 import { RoutedBackend } from "../backend/routed-backend.js";
 import type { RunConfig } from "../backend/run-config.js";
 import { SandboxBackend, type SandboxBackendOptions } from "../backend/sandbox-backend.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { imageName, network, path, workdir } from "../protocol/schemas.js";
 
 /** Who shares a route's files. `folder` is one on this machine, which the agent may only read. */

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 import { type BackendProtocolV2, skillsMetadataValue } from "deepagents";
 import { createMiddleware } from "langchain";
-import { z } from "zod";
+import * as z from "zod";
 import type { Sandbox } from "../client/sandbox.js";
 import { BOUNDS, MIB } from "../protocol/bounds.js";
 import { FumehoodError } from "../protocol/errors.js";

@@ -1,4 +1,4 @@
-import type { z } from "zod";
+import type * as z from "zod";
 import type { CallOptions } from "./channel.js";
 import { boxOperations } from "./operations/box.js";
 import { commandOperations } from "./operations/commands.js";

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { BOUNDS } from "./bounds.js";
 import { ERRORS, type ErrorCode, FumehoodError } from "./errors.js";
 import { parsePattern } from "./hosts.js";

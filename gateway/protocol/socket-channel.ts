@@ -1,6 +1,6 @@
 import { Writable } from "node:stream";
 import type { WebSocket } from "ws";
-import { z } from "zod";
+import * as z from "zod";
 import { MIB } from "./bounds.js";
 import { coalesce } from "./bytes.js";
 import { Channel, type ChannelOptions } from "./channel.js";

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { z } from "zod";
+import * as z from "zod";
 import { FumehoodError } from "../protocol/errors.js";
 import type { Operation } from "../protocol/operations/operation.js";
 import {

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { parse } from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { type HostedAgent, hostedAgent } from "../agent/settings.js";
 import { type Config, commandLineDefaults, duration, loadConfig, openOptions } from "../config.js";
 import { BOUNDS } from "../protocol/bounds.js";

@@ -107,6 +107,13 @@ def test_closing_kills_the_commands_in_flight(box: Sandbox, gateway: Gateway, to
     until(lambda: box.exec("pgrep -x sleep").exit_code == 1)
 
 
+def test_a_client_that_is_left_open_says_nothing(gateway: Gateway, token: str) -> None:
+    program = "import fumehood; kept = fumehood.Fumehood().sandbox('open'); fumehood.Fumehood().sandbox('open').destroy()"
+    env = {**os.environ, "FUMEHOOD_URL": gateway.url, "FUMEHOOD_TOKEN": token}
+    ended = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, check=False)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
 def test_ctrl_c_kills_the_command_and_a_forked_child_can_call(box: Sandbox, gateway: Gateway, token: str) -> None:
     program = """
 import os, signal, sys, fumehood
@@ -114,7 +121,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 box = fumehood.Fumehood().sandbox("shared")
 assert "deepagents" not in sys.modules
 if os.fork() == 0:
-    os._exit(box.exec("exit 7").exit_code)
+    sys.exit(box.exec("exit 7").exit_code)
 print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 box.exec("sleep 4321")
 """

@@ -38,7 +38,13 @@ export async function peers() {
   await using engine = await startSpareEngine(client.api, { images: [image], ownNetwork: true });
   const inside = ["nsenter", `--net=/proc/${engine.pid()}/ns/net`];
   execFileSync(inside[0], [inside[1], "ip", "link", "set", "lo", "up"]);
-  const env = { ...process.env, DOCKER_HOST: engine.url, FUMEHOOD_USER: "", no_proxy: "*", SWE_REX_LOG_STREAM_LEVEL: "ERROR" };
+  const env = {
+    ...process.env,
+    DOCKER_HOST: engine.url,
+    FUMEHOOD_USER: "",
+    no_proxy: "*",
+    SWE_REX_LOG_STREAM_LEVEL: "ERROR",
+  };
   const gateway = (size) =>
     serve(`${scratch}/pool-of-${size}`, { pool: { size }, maxContainers: 64 }, { env, through: inside });
   await using cold = await gateway(0);
@@ -52,5 +58,9 @@ export async function peers() {
   });
   const ended = once(child, "close");
   for await (const line of createInterface(child.stdout)) judge(...JSON.parse(line));
-  assert.equal((await ended)[0], 0, `The Python side failed. The gateways said:\n${cold.output.stderr}${warm.output.stderr}`);
+  assert.equal(
+    (await ended)[0],
+    0,
+    `The Python side failed. The gateways said:\n${cold.output.stderr}${warm.output.stderr}`,
+  );
 }

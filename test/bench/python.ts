@@ -22,10 +22,14 @@ export async function python() {
   if (!ROWS.some(([name]) => wanted(name))) return;
   await installPython();
   await using gateway = await start();
-  const child = spawn(inVenv("python"), [`${PYTHON_PACKAGE}/bench/rounds.py`, client.api.modem.socketPath, theirs.id], {
-    env: { ...process.env, FUMEHOOD_URL: gateway.url, FUMEHOOD_TOKEN: gateway.token, FUMEHOOD_USER: "" },
-    stdio: ["pipe", "pipe", "inherit"],
-  });
+  const child = spawn(
+    inVenv("python"),
+    [`${PYTHON_PACKAGE}/bench/rounds.py`, client.url.replace("unix://", ""), theirs.id],
+    {
+      env: { ...process.env, FUMEHOOD_URL: gateway.url, FUMEHOOD_TOKEN: gateway.token, FUMEHOOD_USER: "" },
+      stdio: ["pipe", "pipe", "inherit"],
+    },
+  );
   const ended = once(child, "close");
   const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
   try {

@@ -8,7 +8,10 @@ import { install } from "../../scripts/apt.js";
 import { startPrivateEngine, stopPrivateEngine } from "../../scripts/private-engine.js";
 
 /** A second, real engine that has nothing but these images of the first. It takes root on Debian or Ubuntu. */
-export async function startSpareEngine(first: Docker, { images, ownNetwork }: { images: string[]; ownNetwork: boolean }) {
+export async function startSpareEngine(
+  first: Docker,
+  { images, ownNetwork }: { images: string[]; ownNetwork: boolean },
+) {
   install("dockerd", "docker.io");
   const root = mkdtempSync("/var/tmp/fumehood-");
   const folders = { data: join(root, "data"), run: join(root, "run") };
@@ -21,7 +24,8 @@ export async function startSpareEngine(first: Docker, { images, ownNetwork }: { 
     const mounts = readFileSync("/proc/mounts", "utf8")
       .split("\n")
       .map((line) => line.split(" ")[1]);
-    for (const mount of mounts.filter((path) => path?.startsWith(`${root}/`)).reverse()) execFileSync("umount", [mount]);
+    for (const mount of mounts.filter((path) => path?.startsWith(`${root}/`)).reverse())
+      execFileSync("umount", [mount]);
     rmSync(root, { recursive: true, force: true });
   });
   const url = await start();

@@ -3,10 +3,7 @@ import { Fumehood, type SandboxOptions } from "../../client/fumehood.js";
 import { commandLineDefaults } from "../../config.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { serializedError } from "../../protocol/schemas.js";
-import type { Flags } from "../../server/settings.js";
-import { type ClientFlags, connect, gatewayUrl, wantsGateway } from "../hoods.js";
-
-export type AgentFlags = ClientFlags & Pick<Flags, "config" | "dataDir" | "agent">;
+import { type AgentFlags, connectForAgent, gatewayUrl, wantsGateway } from "../hoods.js";
 
 /** The hosted agent's API and its sandboxes, whether a gateway hosts it or this process does. */
 export interface AgentConnection extends AsyncDisposable {
@@ -52,12 +49,7 @@ function refusalIn(error: { text?: string }): FumehoodError | undefined {
 }
 
 async function remote(flags: AgentFlags): Promise<AgentConnection> {
-  if (flags.config ?? flags.dataDir ?? flags.agent) {
-    throw new FumehoodError("invalid_input", "--config, --data-dir and --agent do not apply to a gateway's agent.", {
-      hint: "Give them to `fumehood serve`, or unset FUMEHOOD_URL and FUMEHOOD_TOKEN.",
-    });
-  }
-  const hood = await connect(flags);
+  const hood = await connectForAgent(flags);
   const { user } = hood.identity;
   return connection(
     {

@@ -8,13 +8,17 @@ import type { Memory } from "../../client/memory.js";
 import { commandLineDefaults } from "../../config.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import { fileError } from "../../protocol/file-errors.js";
-import { type AgentFlags, withAgent } from "../agent/connection.js";
+import { type AgentFlags, connectForAgent, wantsGateway } from "../hoods.js";
 import { printableLines, say } from "../output.js";
 import { printJson, printTable, size, time } from "../tables.js";
 import { write } from "./exec.js";
 
-const withMemory = (flags: AgentFlags, work: (memory: Memory) => Promise<unknown>): Promise<void> =>
-  withAgent(flags, async ({ hood }) => void (await work(hood.memory)));
+async function withMemory(flags: AgentFlags, work: (memory: Memory) => Promise<unknown>): Promise<void> {
+  if (wantsGateway(flags)) {
+    await using hood = await connectForAgent(flags);
+    await work(hood.memory);
+  } else await (await import("../agent/connection.js")).withAgent(flags, ({ hood }) => work(hood.memory));
+}
 
 export function list(path: string | undefined, flags: AgentFlags): Promise<void> {
   return withMemory(flags, async (memory) =>

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { WebSocket } from "ws";
-import { z } from "zod";
+import * as z from "zod";
 import { BOUNDS } from "../../protocol/bounds.js";
 import type { Channel } from "../../protocol/channel.js";
 import { FumehoodError, isDisconnect, RETRY_AFTER_MS } from "../../protocol/errors.js";

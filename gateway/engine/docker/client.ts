@@ -1,18 +1,10 @@
-import { existsSync, readFileSync } from "node:fs";
 import { Agent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
-import { join } from "node:path";
 import { inspect } from "node:util";
 import Docker from "dockerode";
 import { FumehoodError, sentence } from "../../protocol/errors.js";
 import { abortable } from "../../protocol/waiting.js";
-
-export interface Endpoint {
-  /** As DOCKER_HOST spells it. */
-  url: string;
-  /** Holds ca.pem, cert.pem and key.pem. */
-  tlsFolder?: string;
-}
+import { connectorFor } from "./connector.js";
+import type { Endpoint } from "./endpoints.js";
 
 const PING_DEADLINE_MS = 3000;
 /** A busy engine may take this long over a call, provided that it still answers pings. */
@@ -36,11 +28,14 @@ export class DockerClient {
 
   constructor(endpoint: Endpoint) {
     this.url = endpoint.url;
-    const options = connectionOptions(endpoint);
-    this.agent = new (options.protocol === "https" ? HttpsAgent : Agent)({ keepAlive: true, timeout: 5000 });
+    this.agent = Object.assign(new Agent({ keepAlive: true, timeout: 5000 }), {
+      createConnection: connectorFor(endpoint),
+    });
     // dockerode inspects each request's options in depth, for a debug line. Through the agent that reaches every socket.
     Object.assign(this.agent, { [inspect.custom]: () => "agent" });
-    this.api = new Docker({ ...options, agent: this.agent } as Docker.DockerOptions);
+    // The agent alone says where requests go. These keep dockerode from taking an address from DOCKER_HOST.
+    const nowhere = { socketPath: "engine", host: undefined, port: undefined, protocol: "http" };
+    this.api = new Docker({ ...nowhere, agent: this.agent } as Docker.DockerOptions);
   }
 
   /** Ends the connections that were kept for reuse. */
@@ -113,23 +108,4 @@ export class DockerClient {
     const reason = `The Docker engine at ${this.url} is unavailable: ${sentence(cause)}`;
     return new FumehoodError("engine_unavailable", reason, { hint, cause });
   }
-}
-
-/** Sets every field, since dockerode fills those left out from DOCKER_HOST. */
-function connectionOptions({ url, tlsFolder }: Endpoint): Docker.DockerOptions {
-  const [ca, cert, key] = ["ca.pem", "cert.pem", "key.pem"].map((name) =>
-    tlsFolder && existsSync(join(tlsFolder, name)) ? readFileSync(join(tlsFolder, name)) : undefined,
-  );
-  const socketPath = /^(?:unix|npipe):\/\/(.+)/.exec(url)?.[1];
-  if (socketPath) return { socketPath, host: undefined, port: undefined, protocol: "http" };
-
-  const full = url.includes("://") ? url : `tcp://${url}`;
-  if (url.startsWith("/") || !URL.canParse(full)) {
-    throw new FumehoodError("invalid_input", `'${url}' is not the address of a Docker engine.`, {
-      hint: "Write it like unix:///var/run/docker.sock, tcp://host:2376 or ssh://user@host.",
-    });
-  }
-  const { protocol, hostname: host, port, username } = new URL(full);
-  if (protocol === "ssh:") return { protocol: "ssh", host, port: port || 22, username };
-  return { protocol: tlsFolder ? "https" : "http", host, port: port || (tlsFolder ? 2376 : 2375), ca, cert, key };
 }

@@ -2,7 +2,13 @@ import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { FumehoodError, sentence } from "../../protocol/errors.js";
-import type { Endpoint } from "./client.js";
+
+export interface Endpoint {
+  /** As DOCKER_HOST spells it. */
+  url: string;
+  /** Holds ca.pem, cert.pem and key.pem. */
+  tlsFolder?: string;
+}
 
 /** Where `npm run setup` puts the engine that it starts on a machine that has none. */
 export const PRIVATE_ENGINE_SOCKET = "/run/fumehood/docker.sock";

@@ -1,13 +1,12 @@
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, relative, sep } from "node:path";
-import { fileURLToPath } from "node:url";
+import { PACKAGE_ROOT } from "../../package.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import type { DockerClient } from "./client.js";
 import { type BuildFile, build, hasImage, type Progress, pull } from "./image-api.js";
 import { buildStandIn } from "./stand-ins.js";
 
-const PACKAGE_ROOT = fileURLToPath(new URL("../../../", import.meta.url));
 const DOCKERFILE = "Dockerfile.sandbox";
 
 /** What a build needs to get through a corporate network. None of it stays in the image. */

@@ -1,6 +1,7 @@
 import { FumehoodError } from "../../protocol/errors.js";
 import type { Check } from "../engine.js";
-import { DockerClient, type Endpoint } from "./client.js";
+import { DockerClient } from "./client.js";
+import type { Endpoint } from "./endpoints.js";
 import type { ImageSettings } from "./foreign-images.js";
 import { type BuildNetwork, ensureDefaultImage } from "./image.js";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { imageName, path } from "../../protocol/schemas.js";
 
 const objectName = z.string().regex(/^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$/, "Use lower-case letters, digits and hyphens");

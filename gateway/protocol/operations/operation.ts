@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** A row of the table from which dispatch, REST and the OpenAPI document all work. */
 export interface Operation {

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { BOUNDS } from "../bounds.js";
 import { nameOf, parseTarget, type Target } from "../hosts.js";
 import * as s from "../schemas.js";

@@ -1,5 +1,5 @@
 // A manifest travels as one JSON entry on each line.
-import type { z } from "zod";
+import type * as z from "zod";
 import { BOUNDS } from "../bounds.js";
 import { coalesce } from "../bytes.js";
 import type { Sink } from "../channel.js";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { toNodeHandler } from "@modelcontextprotocol/node";
 import { createMcpHandler } from "@modelcontextprotocol/server";
 import type { FastifyReply, FastifyRequest } from "fastify";
-import { z } from "zod";
+import * as z from "zod";
 import { label, parseInput } from "../../protocol/schemas.js";
 import { addressing } from "../../sandboxes/dispatch.js";
 import { authorise, type Principal } from "../../sandboxes/principal.js";

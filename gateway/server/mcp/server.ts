@@ -1,10 +1,10 @@
 import { type CallToolResult, McpServer, type ServerContext } from "@modelcontextprotocol/server";
+import { VERSION } from "../../package.js";
 import { MIB } from "../../protocol/bounds.js";
 import type { Sink } from "../../protocol/channel.js";
 import { FumehoodError } from "../../protocol/errors.js";
 import type { Operation } from "../../protocol/operations/operation.js";
 import { type Dispatch, type DispatchOptions, operations } from "../../protocol/operations.js";
-import { VERSION } from "../../version.js";
 import { Progress } from "./progress.js";
 import { bytesResult, errorResult, outputResult } from "./results.js";
 import { TOOLS, type Tool } from "./tools.js";

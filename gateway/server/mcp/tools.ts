@@ -1,5 +1,5 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/server";
-import { z } from "zod";
+import * as z from "zod";
 import type { Operation } from "../../protocol/operations/operation.js";
 import { type OperationName, operations } from "../../protocol/operations.js";
 import { label } from "../../protocol/schemas.js";

@@ -1,6 +1,6 @@
-import { z } from "zod";
+import * as z from "zod";
+import { VERSION } from "../../package.js";
 import { serializedError } from "../../protocol/schemas.js";
-import { VERSION } from "../../version.js";
 import { CANCEL, INPUT_LENGTH, jsonSchema, NDJSON, ROUTES, type Route, TRANSIENT } from "./routes.js";
 
 const BYTES = { "application/octet-stream": {} };

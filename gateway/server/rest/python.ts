@@ -1,5 +1,5 @@
 import type { FastifyInstance } from "fastify";
-import { z } from "zod";
+import * as z from "zod";
 import { callPythonMethod, PYTHON_METHODS } from "../../backend/python-files.js";
 import { systemPrompt } from "../../backend/system-prompt.js";
 import { list, parseInput, path, workdir } from "../../protocol/schemas.js";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { Operation } from "../../protocol/operations/operation.js";
 import { type OperationName, operations } from "../../protocol/operations.js";
 

@@ -65,6 +65,12 @@ def command(box: Box, timer: Timer) -> None:
     assert output == f"{word}\n"
 
 
+def command_after_a_pause(box: Box, timer: Timer) -> None:
+    """As an agent's are, with a model's turn between them."""
+    time.sleep(0.05)
+    command(box, timer)
+
+
 def read(box: Box, timer: Timer) -> None:
     path, content = text(1), text()
     box.write(path, content)
@@ -92,7 +98,9 @@ def edit(box: Box, timer: Timer) -> None:
 def calls(starts: Mapping[str, Start]) -> None:
     with contextlib.ExitStack() as stack:
         boxes = {side: stack.enter_context(contextlib.closing(start())) for side, start in starts.items()}
-        for name, one_round in {"a command": command, "read": read, "write": write, "edit": edit}.items():
+        row("a command, back to back", boxes, command, turns=6, each=10)
+        row("a command, after a pause", boxes, command_after_a_pause, turns=6, each=5)
+        for name, one_round in {"read": read, "write": write, "edit": edit}.items():
             row(name, boxes, one_round, turns=6, each=10)
 
         tree, needle = Path(stack.enter_context(tempfile.TemporaryDirectory())), text(1)

@@ -6,6 +6,7 @@ All connections live on it, so a client also works from any number of threads an
 import asyncio
 import functools
 import os
+import selectors
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate
@@ -19,9 +20,17 @@ def shared_loop() -> asyncio.AbstractEventLoop:
     global _loop
     with _lock:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
+            # A forked child shares an epoll with its parent, which would stop hearing any connection that it dropped.
+            _loop = asyncio.SelectorEventLoop(getattr(selectors, "PollSelector", selectors.DefaultSelector)())
+            _loop.set_exception_handler(_report)
             threading.Thread(target=_loop.run_forever, name=_THREAD, daemon=True).start()
         return _loop
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A client need not be closed. aiohttp then closes its connections itself, and would complain of that."""
+    if context.keys().isdisjoint({"client_session", "connector"}):
+        loop.default_exception_handler(context)
 
 
 def _forget() -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import contextlib
+import io
 import json
 import os
 import random
@@ -11,10 +12,11 @@ import ssl
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from urllib.parse import quote
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote, urlencode
 
-import httpx2
+import aiohttp
+from yarl import URL
 
 from fumehood._errors import FumehoodError
 from fumehood._loop import on_shared_loop, wait_for
@@ -24,6 +26,8 @@ _LONGEST_RETRY_SECONDS = 1.0
 _CONNECT_SECONDS = 10.0
 # How long a cancel tries to reach a gateway that is away.
 _CANCEL_SECONDS = 3.0
+# aiohttp wants a larger body as a stream, which costs a small one time.
+_STREAMED_BYTES = 2**19
 _CHECK_GATEWAY = "Check that `fumehood serve` is running, and its address."
 
 # A command may be silent for hours, so it takes probes to tell that from a peer that has vanished.
@@ -34,7 +38,7 @@ _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
 ]
 
 # Those in flight, which a close or an exit has to see to.
-_commands: dict[asyncio.Task[object], tuple[Transport, httpx2.Request]] = {}
+_commands: dict[asyncio.Task[object], tuple[Transport, _Request]] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_commands.clear)
 
@@ -63,13 +67,28 @@ class Call:
     """A change that has none gets one that serves only for its own retries."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Request:
+    method: str
+    url: URL
+    headers: Mapping[str, str]
+    content: bytes | None
+
+
+def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    made = socket.socket(*address[:3])
+    for option in _KEEP_ALIVE:
+        made.setsockopt(*option)
+    return made
+
+
 class Transport:
     def __init__(self, url: str, token: str, ca: str | os.PathLike[str] | None, reconnect_timeout: float) -> None:
         self._url = url.rstrip("/")
         self._token = token
         self._verify = ssl.create_default_context(cafile=os.fspath(ca)) if ca else True
         self._reconnect_timeout = reconnect_timeout
-        self._pools: dict[int, httpx2.AsyncHTTPTransport] = {}
+        self._sessions: dict[int, aiohttp.ClientSession] = {}
         self._has_connected = False
         self._closed = False
 
@@ -85,13 +104,11 @@ class Transport:
                 headers["fumehood-transient"] = "1"
         url = f"{self._url}/v1{call.path}"
         if call.method == "GET":
-            query = {name: str(value) for name, value in call.input.items()}
-            request = httpx2.Request("GET", url, params=query, headers=headers)
+            request = _Request("GET", URL(f"{url}?{urlencode(call.input)}", encoded=True), headers, None)
         else:
             if call.body is not None:
                 headers["fumehood-input-length"] = str(len(content))
-            request = httpx2.Request(call.method, url, headers=headers, content=b"".join([content, *(call.body or [])]))
-        request.extensions["timeout"] = {"connect": _CONNECT_SECONDS}
+            request = _Request(call.method, URL(url, encoded=True), headers, b"".join([content, *(call.body or [])]))
         send = self._command if call.path.endswith("/exec") else self._until_answered
         return await on_shared_loop(send(request))
 
@@ -101,18 +118,23 @@ class Transport:
     async def _close(self) -> None:
         await asyncio.gather(*(self._kill(request) for owner, request in _commands.values() if owner is self))
         self._closed = True
-        if pool := self._pools.pop(os.getpid(), None):
-            await pool.aclose()
+        if session := self._sessions.pop(os.getpid(), None):
+            await session.close()
 
     @property
-    def _pool(self) -> httpx2.AsyncHTTPTransport:
+    def _session(self) -> aiohttp.ClientSession:
         """One for each process, since a forked child must not share its parent's connections."""
-        if (pid := os.getpid()) not in self._pools:
-            limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=30)
-            self._pools[pid] = httpx2.AsyncHTTPTransport(self._verify, limits=limits, socket_options=_KEEP_ALIVE)
-        return self._pools[pid]
+        if (pid := os.getpid()) not in self._sessions:
+            self._sessions[pid] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(
+                    ssl=self._verify, limit=0, keepalive_timeout=30, socket_factory=_probed_socket
+                ),
+                timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+            )
+        return self._sessions[pid]
 
-    async def _command(self, request: httpx2.Request) -> bytes:
+    async def _command(self, request: _Request) -> bytes:
         task = asyncio.current_task()
         assert task
         _commands[task] = self, request
@@ -124,15 +146,14 @@ class Transport:
         finally:
             del _commands[task]
 
-    async def _kill(self, request: httpx2.Request) -> None:
+    async def _kill(self, request: _Request) -> None:
         """A command that has a key outlives its connection, so the gateway has to be told."""
-        headers = {**request.headers, "fumehood-cancel": "1"}
-        cancel = httpx2.Request("POST", request.url, headers=headers, content=request.content)
+        cancel = replace(request, headers={**request.headers, "fumehood-cancel": "1"})
         with contextlib.suppress(FumehoodError, TimeoutError):
             async with asyncio.timeout(_CANCEL_SECONDS):
                 await self._until_answered(cancel)
 
-    async def _until_answered(self, request: httpx2.Request) -> bytes:
+    async def _until_answered(self, request: _Request) -> bytes:
         outage_began: float | None = None
         delay = _FIRST_RETRY_SECONDS
         while not self._closed:
@@ -151,34 +172,36 @@ class Transport:
             delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
         raise FumehoodError("closed", "Fumehood has been closed.", "Make a new Fumehood.")
 
-    async def _attempt(self, request: httpx2.Request) -> bytes:
+    async def _attempt(self, request: _Request) -> bytes:
+        body = request.content
+        data = io.BytesIO(body) if body and len(body) > _STREAMED_BYTES else body
         try:
-            response = await self._pool.handle_async_request(request)
-        except httpx2.TransportError as cause:
-            was_cut = not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            response = await self._session.request(
+                request.method, request.url, headers=request.headers, data=data, allow_redirects=False
+            )
+        except aiohttp.ClientError as cause:
+            was_cut = not isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             raise _TryAgain(self._unavailable(request, str(cause) or type(cause).__name__), was_cut=was_cut) from cause
         try:
-            content = await response.aread()
-        except httpx2.TransportError as cause:
+            content = await response.read()
+        except aiohttp.ClientError as cause:
             error = self._unavailable(request, "its answer was cut off")
             # That is also how the gateway says that a download failed midway, which a repeat would not mend.
             raise (error if request.method == "GET" else _TryAgain(error, was_cut=True)) from cause
-        finally:
-            await response.aclose()
-        if response.is_success:
+        if response.status // 100 == 2:
             self._has_connected = True
             return content
         try:
             error = FumehoodError(**json.loads(content)["error"])
         except ValueError, LookupError, TypeError:
-            error = self._unavailable(request, f"something else answered with status {response.status_code}")
-            if response.status_code not in {502, 503, 504}:
+            error = self._unavailable(request, f"something else answered with status {response.status}")
+            if response.status not in {502, 503, 504}:
                 raise error from None
-            raise _TryAgain(error, was_cut=response.status_code == 504) from None
+            raise _TryAgain(error, was_cut=response.status == 504) from None
         self._has_connected = True
         raise _TryAgain(error, was_cut=False) if "retry-after" in response.headers else error
 
-    def _unavailable(self, request: httpx2.Request, why: str) -> FumehoodError:
+    def _unavailable(self, request: _Request, why: str) -> FumehoodError:
         in_doubt = self._has_connected and "idempotency-key" in request.headers
         hint = "The call may have taken effect; check before you repeat it." if in_doubt else _CHECK_GATEWAY
         return FumehoodError("gateway_unavailable", f"The gateway at {self._url} cannot be reached: {why}.", hint)
