@@ -53,18 +53,13 @@ export interface Serving {
 
 /** Wires the sandboxes to the engine and the database. Closing it, or a failure here, closes the database too. */
 export async function openHost(config: Config, { database, instanceId }: Storage, serving?: Serving): Promise<Host> {
+  await using opening = new AsyncDisposableStack();
+  opening.defer(async () => void (await Promise.all([database.close(), serving?.secretsIn?.close()])));
   // Its disk is watched even if the database is elsewhere.
   mkdirSync(config.dataDir, { recursive: true, mode: 0o700 });
-  const closeDatabases = (): Promise<unknown> => Promise.all([database.close(), serving?.secretsIn?.close()]);
-  const engine = await openEngine(config, instanceId).catch(async (error) => {
-    await closeDatabases();
-    throw error;
-  });
+  const engine = opening.adopt(await openEngine(config, instanceId), (it) => it.close());
   const settings = { ...config, image: config.image ?? engine.defaultImage, policy: serving?.policy };
-  const packs = await openPackStore(config, instanceId).catch(async (error) => {
-    await closeDatabases();
-    throw error;
-  });
+  const packs = await openPackStore(config, instanceId);
   const [peers, turns] = [serving?.peers, new Turns()];
   const exclusively: Peers["exclusively"] = (tenant, work) =>
     peers?.exclusively(tenant, work) ?? turns.take(tenant, work);
@@ -89,16 +84,16 @@ export async function openHost(config: Config, { database, instanceId }: Storage
   });
   const dispatcher = new Dispatcher(registry, serving?.handlers);
 
+  const opened = opening.move();
   const close = async (reason: FumehoodError, last?: () => Promise<void>): Promise<void> => {
     await dispatcher.close(reason, serving?.policy ? "leave" : "close");
     await last?.();
-    engine.close();
-    await closeDatabases();
+    await opened.disposeAsync();
   };
   try {
     await engine.ensureIsolation();
     await registry.start();
-    if (config.image) await registry.services.engine.obtainImage(config.image, config.onProgress);
+    if (config.image) await engine.obtainImage(config.image, config.onProgress);
   } catch (error) {
     await close(FumehoodError.from(error));
     throw error;

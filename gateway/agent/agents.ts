@@ -6,6 +6,7 @@ import { Fumehood } from "../client/fumehood.js";
 import { createSandboxAgent, type SandboxAgent, type SandboxAgentOptions } from "../harness/sandbox-agent.js";
 import type { Host } from "../host.js";
 import { SqlCheckpointer } from "../persistence/checkpointer.js";
+import { overriding } from "../persistence/overriding.js";
 import { FumehoodError, sentence } from "../protocol/errors.js";
 import type { Dispatch } from "../protocol/operations.js";
 import { observe } from "../sandboxes/observer.js";
@@ -69,7 +70,7 @@ export class Agents {
       this.inFlight.set(written, config.configurable?.run_id);
       return written.finally(() => this.inFlight.delete(written));
     };
-    return new Proxy(saver, { get: (_, key) => (key === "put" ? put : Reflect.get(saver, key)) });
+    return overriding(saver, { put });
   }
 
   private async make(principal: Principal, chosen?: string): Promise<SandboxAgent> {

@@ -5,6 +5,7 @@ import { currentConfig, type RunConfig, threadName, userOf } from "../backend/ru
 import type { Fumehood } from "../client/fumehood.js";
 import type { Sandbox } from "../client/sandbox.js";
 import { SqlCheckpointer } from "../persistence/checkpointer.js";
+import { overriding } from "../persistence/overriding.js";
 import { FumehoodError } from "../protocol/errors.js";
 
 /** What this process knows of a thread. Forgetting it costs one snapshot more. */
@@ -51,11 +52,11 @@ export class CheckpointFiles {
 
   /** For a sandbox that has just been set up: these are the files of every checkpoint so far. */
   saveStart(box: Sandbox, config: RunConfig): Promise<void> {
-    return this.save(box, { checkpoint: "" }, config);
+    return this.save(box.id, { checkpoint: "" }, config);
   }
 
   wrap(saver: BaseCheckpointSaver): BaseCheckpointSaver {
-    const own: Partial<BaseCheckpointSaver> = {
+    return overriding(saver, {
       getTuple: async (config) => {
         const tuple = await saver.getTuple(config);
         if (tuple && !config.configurable?.checkpoint_ns) {
@@ -73,12 +74,6 @@ export class CheckpointFiles {
           await ready;
         }
         return saver.put(config, checkpoint, metadata, versions);
-      },
-    };
-    return new Proxy(saver, {
-      get(_, key) {
-        const value = Object.hasOwn(own, key) ? Reflect.get(own, key) : Reflect.get(saver, key);
-        return typeof value === "function" && key !== "constructor" ? value.bind(saver) : value;
       },
     });
   }
@@ -100,29 +95,35 @@ export class CheckpointFiles {
     const from: string | undefined = isCopy ? known.lastRead?.id : parent;
     const isRewind = source !== "loop" && from !== undefined && from !== (await newestId(saver, thread));
     const name = threadName({ configurable: { thread_id, user_id: userOf(config) ?? known.user } }) as string;
-    const box = await this.prepared(name).catch((error) =>
+    const sandbox = await this.prepared(name).catch((error) =>
       isRewind ? Promise.reject(error) : this.report(error, config),
     );
-    if (!box) return;
-    if (isRewind) await box.dispatch("checkpoint.rewind", { checkpoint: from });
+    if (!sandbox) return;
+    if (isRewind) await this.hood.dispatch("checkpoint.rewind", { checkpoint: from }, { sandbox });
     // What was pushed between two runs belongs to the checkpoint from which the second went on.
     const checkpoint = source === "input" && !isRewind ? (parent ?? id) : id;
     const keptFrom = saver instanceof SqlCheckpointer ? await saver.oldestId(thread) : undefined;
-    await this.save(box, { checkpoint, keptFrom }, config);
+    await this.save(sandbox, { checkpoint, keptFrom }, config);
   }
 
-  /** Until its set-up, which saves the start, the agent has changed nothing. */
-  private async prepared(name: string): Promise<Sandbox | undefined> {
+  /** The sandbox's id. Until its set-up, which saves the start, the agent has changed nothing. */
+  private async prepared(name: string): Promise<string | undefined> {
     try {
-      const box = await this.hood.find(name);
-      return (await box.info()).prepared ? box : undefined;
+      const { id, prepared } = await this.hood.dispatch("sandbox.info", {}, { sandbox: name });
+      return prepared ? id : undefined;
     } catch (error) {
       if (!FumehoodError.isInstance(error, "sandbox_not_found")) throw error;
     }
   }
 
-  private async save(box: Sandbox, step: { checkpoint: string; keptFrom?: string }, config: RunConfig): Promise<void> {
-    await box.dispatch("checkpoint.save", step, { signal: config.signal }).catch((error) => this.report(error, config));
+  private async save(
+    sandbox: string,
+    step: { checkpoint: string; keptFrom?: string },
+    config: RunConfig,
+  ): Promise<void> {
+    await this.hood
+      .dispatch("checkpoint.save", step, { sandbox, signal: config.signal })
+      .catch((error) => this.report(error, config));
   }
 
   private async report(error: unknown, config: RunConfig): Promise<undefined> {

@@ -158,10 +158,7 @@ export const serializedError = z.object({
   hint: z.string().max(1000),
 });
 
-const treePath = path.refine(
-  (value) => value.split("/").every((part) => part !== "" && part !== "." && part !== ".."),
-  "Must be a plain relative path",
-);
+const treePath = path.refine((value) => !/(?:^|\/)\.{0,2}(?:\/|$)/.test(value), "Must be a plain relative path");
 const mode = z.int().min(0).max(0o777);
 const reason = z.string().max(20_000);
 

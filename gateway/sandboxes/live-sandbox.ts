@@ -11,13 +11,11 @@ import { SandboxNetwork } from "./network/sandbox-network.js";
 import { isLossOfFiles, lostNotice, stoppedNotice } from "./notices.js";
 import { isTransient, NOBODY } from "./principal.js";
 import type { Services } from "./services.js";
+import { snapshotAtRest } from "./snapshots/at-rest.js";
 import { BoxTree } from "./snapshots/box-tree.js";
 import { History } from "./snapshots/history.js";
 import { planRebuild } from "./snapshots/rebuild.js";
 import { collectResults, recordLoss } from "./unclaimed.js";
-
-/** Others may be waiting for the container's slot. */
-const IDLE_SNAPSHOT_DEADLINE_MS = 60_000;
 
 /** One sandbox's lifecycle in this process: its lease, and the containers that come and go under it. */
 export class LiveSandbox {
@@ -164,7 +162,12 @@ export class LiveSandbox {
       const { idleSince } = this;
       const status = await this.collect();
       const isIdle = (): boolean => this.callers === 0 && this.idleSince === idleSince && !status?.runningJobs;
-      const snapshot = isIdle() ? await this.snapshotAtRest() : undefined;
+      const { container } = this;
+      const history = (signal: AbortSignal): History => this.historyOn(container as Container, signal);
+      const wanted = isIdle() && container?.ready;
+      const snapshot = wanted
+        ? await snapshotAtRest(this.row, history, this.interrupted.signal, this.services)
+        : undefined;
       if (isIdle()) await this.stop(why, status, status?.hasProcessesOrTmpFiles ? undefined : snapshot);
       this.idleSince = Date.now();
     }).finally(() => {
@@ -230,20 +233,6 @@ export class LiveSandbox {
   private historyOn(container: Container, signal = this.interrupted.signal): History {
     const held = { row: () => this.row, save: this.save.bind(this), box: new BoxTree(container, signal) };
     return new History(held, this.services.snapshots);
-  }
-
-  /** Returns its id. The container goes whether or not this works. */
-  private async snapshotAtRest(): Promise<string | undefined> {
-    const { container, row, services } = this;
-    if (!container?.ready || row.tenant === NOBODY.tenant || row.restoring) return undefined;
-    const signal = AbortSignal.any([this.interrupted.signal, AbortSignal.timeout(IDLE_SNAPSHOT_DEADLINE_MS)]);
-    try {
-      const { snapshot } = await this.historyOn(container, signal).take({ cause: "idle" });
-      await services.snapshots.table.trim(row.id, "idle", 1);
-      return snapshot.id;
-    } catch (error) {
-      if (!this.interrupted.signal.aborted) services.observer.backgroundFailure(error);
-    }
   }
 
   private get outdated(): boolean {

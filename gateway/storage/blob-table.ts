@@ -21,7 +21,7 @@ export interface PackRow {
   liveBytes: number;
 }
 
-const BATCH = 100;
+const BATCH = 250;
 const DAY_MS = 24 * 60 * 60_000;
 const MINE = "tenant = ? AND owner = ?";
 const BLOB = "hash, pack, start, size";
@@ -81,12 +81,16 @@ export class BlobTable {
 
   /** One that is known already moves to the new place. */
   async add(blobs: BlobRow[]): Promise<void> {
-    await this.inBatches(blobs, (some) => [
-      `INSERT INTO blobs (tenant, owner, ${BLOB}, claimed_at) VALUES ${some.map(() => "(?, ?, ?, ?, ?, ?, ?)")}
+    // In the order of the index, each batch rewrites few of its pages.
+    await this.inBatches(
+      blobs.toSorted((a, b) => (a.hash < b.hash ? -1 : 1)),
+      (some) => [
+        `INSERT INTO blobs (tenant, owner, ${BLOB}, claimed_at) VALUES ${some.map(() => "(?, ?, ?, ?, ?, ?, ?)")}
         ON CONFLICT (tenant, owner, hash)
         DO UPDATE SET pack = excluded.pack, start = excluded.start, claimed_at = excluded.claimed_at`,
-      some.flatMap(({ hash, pack, start, size }) => [...this.mine, hash, pack, start, size, Date.now()]),
-    ]);
+        some.flatMap(({ hash, pack, start, size }) => [...this.mine, hash, pack, start, size, Date.now()]),
+      ],
+    );
   }
 
   async *pages(): AsyncGenerator<BlobRow[]> {

@@ -105,16 +105,18 @@ export class KubernetesEngine implements Engine {
 
   /** A helper is listed only once it has ended, as nobody's, so that a sweep removes what a dead gateway left. */
   async list(sandboxId?: string): Promise<ListedContainer[]> {
-    return (await this.podsOf(sandboxId)).flatMap((pod) => {
+    const listed: ListedContainer[] = [];
+    for await (const pod of this.podsOf(sandboxId)) {
       const { [SANDBOX_LABEL]: owner = "", [HELPER_LABEL]: helper } = pod.metadata?.labels ?? {};
-      if (helper && !hasEnded(pod)) return [];
-      return {
+      if (helper && !hasEnded(pod)) continue;
+      listed.push({
         id: nameOf(pod),
         sandboxId: helper ? "" : owner,
         everStarted: pod.status?.phase !== "Pending",
         volumes: claimsOf(pod),
-      };
-    });
+      });
+    }
+    return listed;
   }
 
   /** They share a claim, and so are lost together. */
@@ -148,7 +150,7 @@ export class KubernetesEngine implements Engine {
     this.client.close();
   }
 
-  private podsOf(sandboxId?: string): Promise<V1Pod[]> {
+  private podsOf(sandboxId?: string): AsyncGenerator<V1Pod> {
     const ours = `${INSTANCE_LABEL}=${this.settings.instanceId}`;
     return this.pods.list(sandboxId ? `${ours},${SANDBOX_LABEL}=${sandboxId}` : ours);
   }
@@ -166,7 +168,9 @@ export class KubernetesEngine implements Engine {
   /** Yields the script's output, and throws at the end unless it succeeded. */
   private async *runScript(spec: ContainerSpec, script: string, input?: Body): AsyncGenerator<Buffer> {
     // A volume can be mounted on only one node at a time.
-    const user = (await this.podsOf(spec.sandboxId)).find((pod) => pod.spec?.nodeName && !hasEnded(pod));
+    const user = (await Array.fromAsync(this.podsOf(spec.sandboxId))).find(
+      (pod) => pod.spec?.nodeName && !hasEnded(pod),
+    );
     const id = await this.runOnClaim(spec, archivePod(spec, this.settings, user?.spec?.nodeName));
     let exec: Exec | undefined;
     try {

@@ -6,6 +6,7 @@ import { COPY_FAILED, FOLDER_MISSING } from "./pod-spec.js";
 
 /** A pod on a node that has gone silent is never confirmed to have ended. */
 const REMOVE_DEADLINE_MS = 60_000;
+const PAGE = 50;
 const WATCH_AGAIN_MS = 500;
 const NO_IMAGE = /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull)$/;
 
@@ -28,11 +29,16 @@ export class Pods {
     );
   }
 
-  async list(labelSelector: string): Promise<V1Pod[]> {
-    const { items } = await this.client.call("list pods", ({ core, namespace }) =>
-      core.listNamespacedPod({ namespace, labelSelector }),
-    );
-    return items;
+  /** A page at a time: each pod takes about 13 KB. */
+  async *list(labelSelector: string): AsyncGenerator<V1Pod> {
+    let _continue: string | undefined;
+    do {
+      const { items, metadata } = await this.client.call("list pods", ({ core, namespace }) =>
+        core.listNamespacedPod({ namespace, labelSelector, limit: PAGE, _continue }),
+      );
+      yield* items;
+      _continue = metadata?._continue;
+    } while (_continue);
   }
 
   /** Returns the pod once it runs. One that does not is removed. */
