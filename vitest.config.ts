@@ -40,6 +40,7 @@ export default defineConfig({
       project("network", ["test/network/*.test.ts"]),
       project("network, gateway", [NETWORK_BEHAVIOUR], viaGateway),
       project("console", ["test/console/*.test.ts"], { globalSetup: "test/support/chromium.ts" }),
+      project("manual", ["test/manual/*.test.ts"], { testTimeout: 180_000 }),
       project("images", ["test/images/*.test.ts"], { testTimeout: 300_000 }),
       project("gvisor", [BEHAVIOUR, NETWORK_BEHAVIOUR], onGvisor),
       project("gvisor, alone", GREEDY, { ...alone, ...onGvisor }),

@@ -5,8 +5,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { DockerClient } from "../gateway/engine/docker/client.js";
 
 const START_DEADLINE_MS = 60_000;
-/** It is there for sandboxes that ask for it, once the package runsc is installed. */
-const GVISOR = { path: "runsc", runtimeArgs: ["--network=none"] };
+/** gVisor is there for sandboxes that ask for it, once the package runsc is installed. */
+export const RUNTIMES = { runsc: { path: "runsc", runtimeArgs: ["--network=none"] } };
 
 export interface EngineFolders {
   /** Images and volumes. */
@@ -28,7 +28,7 @@ export async function startPrivateEngine({ data, run }: EngineFolders, { ownNetw
     if (!daemonIn(pidFile, run)) rmSync(pidFile, { force: true });
   }
   // The machine's own daemon.json could clash with these flags.
-  writeFileSync(join(run, "daemon.json"), JSON.stringify({ runtimes: { runsc: GVISOR } }));
+  writeFileSync(join(run, "daemon.json"), JSON.stringify({ runtimes: RUNTIMES }));
 
   const flags = [
     ...["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"],

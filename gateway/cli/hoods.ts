@@ -64,7 +64,7 @@ export async function connectOrOpen(flags: ClientFlags & LocalFlags = {}): Promi
     });
   }
   const config = file
-    ? (await import("../server/settings.js")).loadServerSettings(flags).config
+    ? (await import("../server/settings.js")).loadServerSettings({ config: file, dataDir }).config
     : loadConfig({ dataDir });
   const egress = { ...config.egress, private: [...config.egress.private, ...allowPrivate] };
   const hood = new Fumehood(await (await import("../host.js")).openTemporary({ ...config, egress }));

@@ -25,7 +25,8 @@ export const unique = (name) => `/workspace/${randomUUID()}/${name}`;
 export const show = (ms) => ms.toFixed(ms < 10 ? 2 : 0);
 
 const options = { peers: { type: "boolean" }, width: { type: "boolean" } } as const;
-export const { values: flags, positionals } = parseArgs({ options, allowPositionals: true });
+const { values, positionals } = parseArgs({ options, allowPositionals: true });
+export const flags = values;
 export const only = new RegExp(positionals[0] ?? "", "i");
 let section = "";
 let heading = "";

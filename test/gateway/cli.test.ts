@@ -111,13 +111,6 @@ describe("the config file", () => {
     expect(load("").host).toBe("127.0.0.1");
   });
 
-  test("in the manual is valid", () => {
-    const example = (page) => load(/```yaml\n(.*?)```/s.exec(readFileSync(`docs/${page}.md`, "utf8"))[1]);
-    expect(example("gateway").policy.quotaOf("acme").containers).toBe(40);
-    const { folder, agent } = example("agent");
-    expect(agent.filesystem).toEqual({ "/skills/": { folder: join(folder, "skills") } });
-  });
-
   test.for([
     ["prot: 1", "prot"],
     ["quota: { contaners: 1 }", "contaners"],

@@ -1,7 +1,4 @@
-import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { promisify } from "node:util";
 import { Validator } from "@seriousme/openapi-schema-validator";
 import { expect, test } from "vitest";
 import { operations } from "../../gateway/protocol/operations.js";
@@ -15,23 +12,6 @@ async function shop(config = {}) {
   const rest = (path, options) => gateway.rest(token, `/v1/sandboxes/${encodeURIComponent(box.name)}${path}`, options);
   return { box, rest, json: async (path, options) => (await rest(path, options)).json() };
 }
-
-test("the manual's curl commands work", async () => {
-  const gateway = await startGateway();
-  const [, script] = /```sh\n(api\(\).*?)```/s.exec(readFileSync("docs/rest.md", "utf8"));
-  const env = { PATH: process.env.PATH, FUMEHOOD_URL: gateway.url, FUMEHOOD_TOKEN: await gateway.token("acme") };
-  const lines = (await promisify(execFile)("bash", ["-ec", script], { env })).stdout.trim().split("\n");
-  expect(lines.map((line) => (line.startsWith("{") ? JSON.parse(line) : line))).toMatchObject([
-    { name: "shop" },
-    {},
-    "print(6 * 7)",
-    { stdout: "42\n", exitCode: 0 },
-    { stream: "stdout", text: "live\n" },
-    { result: { ending: "exited" } },
-    { stdout: "SHOUT\n" },
-    {},
-  ]);
-});
 
 test("the OpenAPI document is valid, and has every operation that is not duplex", async () => {
   const document = await (await (await startGateway()).rest(undefined, "/openapi.json")).json();

@@ -60,6 +60,8 @@ export async function startProvider() {
     requests: [] as Array<{ system: string; model: string; key: string; messages: object[] }>,
     /** Runs before each answer. */
     onTurn: (_turn: number, _script: string): unknown => undefined,
+    /** The script for a message that is none. Without it, such a message is refused. */
+    otherwise: "",
     env: {},
     close: () => void server.close().closeAllConnections(),
   };
@@ -69,9 +71,10 @@ export async function startProvider() {
     provider.requests.push({ model, key, messages, system: textOf(system ? { content: system } : messages[0]) });
     const asked = messages.findLastIndex((message) => message.role === "user" && textOf(message));
     const index = messages.slice(asked).filter(({ role }) => role === "assistant").length;
-    const source = textOf(messages[asked]);
-    await provider.onTurn(index, source);
-    if (!source.startsWith("[")) {
+    const said = textOf(messages[asked]);
+    const source = said.startsWith("[") ? said : provider.otherwise;
+    await provider.onTurn(index, said);
+    if (!source) {
       return response.writeHead(401).end(JSON.stringify({ error: { message: `Incorrect key ${key}` } }));
     }
     const turn = JSON.parse(source)[index] ?? "All done.";

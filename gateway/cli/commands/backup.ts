@@ -13,6 +13,8 @@ import { say } from "../output.js";
 import { ProgressLine } from "../progress.js";
 import { printJson } from "../tables.js";
 
+const counted = (sandboxes: number): string => `${sandboxes} ${sandboxes === 1 ? "sandbox" : "sandboxes"}`;
+
 type BackupFlags = Flags & { json?: boolean };
 
 function withProgress(work: (progress: Progress) => Promise<void>): Promise<number> {
@@ -47,7 +49,7 @@ export async function backup(file: string, flags: BackupFlags): Promise<number> 
     const key = config.secretsKey ? "FUMEHOOD_SECRETS_KEY" : join(config.dataDir, KEY_FILE);
     if (hasSecrets) say(`the secrets are saved encrypted; to use them after a restore, keep a copy of ${key}`);
     if (flags.json) printJson({ sandboxes: saved, lost: lost.map(({ id }) => id) });
-    else say(`saved the database and ${saved} sandboxes`);
+    else say(`saved the database and ${counted(saved)}`);
   }).finally(() => isPiped || rmSync(partial, { force: true }));
 }
 
@@ -57,6 +59,6 @@ export async function restore(file: string, flags: BackupFlags): Promise<number>
   return withProgress(async (progress) => {
     const sandboxes = await load(config, input, progress);
     if (flags.json) printJson({ sandboxes });
-    else say(`restored the database and ${sandboxes} sandboxes`);
+    else say(`restored the database and ${counted(sandboxes)}`);
   });
 }

@@ -22,7 +22,7 @@ const HINTS: Record<number, string> = {
   404: "Check that kubernetes.namespace exists.",
 };
 
-export function statusOf(error: unknown): number | undefined {
+function statusOf(error: unknown): number | undefined {
   return error instanceof ApiException ? error.code : undefined;
 }
 

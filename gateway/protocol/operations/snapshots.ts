@@ -5,7 +5,7 @@ import { nothing, type Operation } from "./operation.js";
 /** An id, or a label, which means the newest snapshot that has it. */
 const reference = s.label;
 
-export const snapshotInfo = z.object({
+const snapshotInfo = z.object({
   id: z.string(),
   label: z.string().nullable(),
   /** What took it: a call, the release of an idle container, an agent's step, a restore or a fork. */
