@@ -57,7 +57,7 @@ const CASES = {
       writeFileSync(`${folder}/token.txt`, `${token}\n`);
       writeFileSync(`${folder}/config.json`, JSON.stringify({ egress: onLoopback(tls) }));
       const lines = code.replaceAll("git.example.com", server.host);
-      expect(await run("bash", ["-ec", lines], { FUMEHOOD_CONFIG: "config.json" })).toMatch(/Cloning.*ann/s);
+      expect(await run("bash", ["-ec", lines], { FUMEHOOD_CONFIG: "config.json" })).toMatch(/^ann.*Cloning/s);
       expect(server.requests.at(-1).authorization).toBe(`Bearer ${token}`);
     },
   },

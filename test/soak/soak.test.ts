@@ -1,7 +1,8 @@
 // SOAK_MINUTES and SOAK_SEED choose the length and the faults. The seed fixes their order, though not what each hits.
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
+import { ifMissing } from "../../gateway/engine/docker/client.js";
 import { PATIENTLY } from "../support/fixtures.js";
 import { networkTo } from "../support/gateway.js";
 import { startHosted } from "../support/hosted.js";
@@ -22,7 +23,8 @@ test(`${AGENTS} agents lose nothing in ${MINUTES} minutes of faults, with the se
   const postgres = startPostgres();
   onTestFinished(postgres.stop);
   const databaseUrl = urlOf(postgres.folder, "postgres");
-  const env = { DOCKER_HOST: engine.url, FUMEHOOD_DATABASE_URL: databaseUrl };
+  const NODE_OPTIONS = `--expose-gc --import=${new URL("live-memory.js", import.meta.url)}`;
+  const env = { DOCKER_HOST: engine.url, FUMEHOOD_DATABASE_URL: databaseUrl, NODE_OPTIONS };
   const { gateway } = await startHosted({ sweepEveryMs: 5000, agent: { keepCheckpoints: 30 } }, { env });
   const descriptors = () => readdirSync(`/proc/${gateway.process.child.pid}/fd`).length;
   const atStart = descriptors();
@@ -72,19 +74,25 @@ test(`${AGENTS} agents lose nothing in ${MINUTES} minutes of faults, with the se
       await faults[fault]();
     }
     // One gateway now works undisturbed, but for its containers and connections, so that a leak can show.
-    const { pid } = gateway.process.child;
+    const { child, output } = gateway.process;
+    const liveMb = async () => {
+      output.stderr = "";
+      child.kill("SIGUSR2");
+      await expect.poll(() => output.stderr, PATIENTLY).toMatch(/live bytes \d+\n/);
+      return Number(/live bytes (\d+)/.exec(output.stderr)[1]) / 1e6;
+    };
     const usage = async () => {
       const samples = [];
       for (let round = 0; round < Math.max(3, MINUTES); round++) {
         await Promise.all([faults.containers(), faults.connections(), sleep(6000)]);
-        samples.push(Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) / 1024);
+        samples.push(await liveMb());
       }
       return Math.min(...samples);
     };
     await usage();
     const [earlyMb, lateMb] = [await usage(), await usage()];
-    console.log(`The gateway's memory: ${earlyMb.toFixed(0)} MB, and later ${lateMb.toFixed(0)} MB.`);
-    expect(lateMb).toBeLessThan(1.5 * earlyMb);
+    console.log(`The gateway's live memory: ${earlyMb.toFixed(0)} MB, and later ${lateMb.toFixed(0)} MB.`);
+    expect(lateMb).toBeLessThan(1.25 * earlyMb);
   } finally {
     isOver = true;
     await Promise.all(working);
@@ -98,8 +106,10 @@ test(`${AGENTS} agents lose nothing in ${MINUTES} minutes of faults, with the se
   await Promise.all(workers.map((worker) => worker.verify()));
 
   await Promise.all(workers.map((worker) => worker.end()));
+  // As it starts, Docker 20.10 can put a container that it has just removed back in its list, though nothing is left of it.
+  const stateOf = async ({ Id }) => (await engine.api.getContainer(Id).inspect().catch(ifMissing))?.State;
   const leftOver = async () => ({
-    containers: (await engine.api.listContainers({ all: true })).map(({ Status }) => Status),
+    containers: (await Promise.all((await engine.api.listContainers({ all: true })).map(stateOf))).filter(Boolean),
     volumes: ((await engine.api.listVolumes()).Volumes ?? []).length,
     rows: WATCHED.filter((table) => psql(databaseUrl, `SELECT 1 FROM ${table} LIMIT 1`, "fumehood_gateway")),
   });

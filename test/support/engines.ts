@@ -25,7 +25,7 @@ export async function startSpareEngine(
       .split("\n")
       .map((line) => line.split(" ")[1]);
     for (const mount of mounts.filter((path) => path?.startsWith(`${root}/`)).reverse())
-      execFileSync("umount", [mount]);
+      execFileSync("umount", ["--lazy", mount]);
     rmSync(root, { recursive: true, force: true });
   });
   const url = await start();
