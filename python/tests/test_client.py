@@ -108,7 +108,9 @@ def test_closing_kills_the_commands_in_flight(box: Sandbox, gateway: Gateway, to
 
 
 def test_a_client_that_is_left_open_says_nothing(gateway: Gateway, token: str) -> None:
-    program = "import fumehood; kept = fumehood.Fumehood().sandbox('open'); fumehood.Fumehood().sandbox('open').destroy()"
+    program = (
+        "import fumehood; kept = fumehood.Fumehood().sandbox('open'); fumehood.Fumehood().sandbox('open').destroy()"
+    )
     env = {**os.environ, "FUMEHOOD_URL": gateway.url, "FUMEHOOD_TOKEN": token}
     ended = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, check=False)
     assert (ended.returncode, ended.stderr) == (0, b"")

@@ -17,7 +17,17 @@ async function throwawayPython() {
   const uv = (...args) => execFileSync(inVenv("uv"), ["--quiet", ...args], { stdio: "inherit" });
   const folder = `${scratch}/peers`;
   uv("venv", "--python", inVenv("python"), folder);
-  uv("pip", "install", "--python", folder, "--compile-bytecode", "-r", `${FOLDER}/requirements.txt`, PYTHON_PACKAGE);
+  uv(
+    "pip",
+    "install",
+    "--python",
+    folder,
+    "--compile-bytecode",
+    "-r",
+    `${FOLDER}/requirements.txt`,
+    "-e",
+    PYTHON_PACKAGE,
+  );
   return `${folder}/bin/python`;
 }
 

@@ -95,9 +95,19 @@ def edit(box: Box, timer: Timer) -> None:
     assert box.read(path) == content.replace(old, "changed")
 
 
+def warm_up(box: Box) -> None:
+    """A server's first calls are its slowest, and most so where code is compiled as it runs."""
+    until = time.monotonic() + 5
+    while time.monotonic() < until:
+        for one_round in [command, read, edit]:
+            one_round(box, contextlib.nullcontext)
+
+
 def calls(starts: Mapping[str, Start]) -> None:
     with contextlib.ExitStack() as stack:
         boxes = {side: stack.enter_context(contextlib.closing(start())) for side, start in starts.items()}
+        for box in boxes.values():
+            warm_up(box)
         row("a command, back to back", boxes, command, turns=6, each=10)
         row("a command, after a pause", boxes, command_after_a_pause, turns=6, each=5)
         for name, one_round in {"read": read, "write": write, "edit": edit}.items():

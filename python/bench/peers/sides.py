@@ -157,7 +157,7 @@ class Ours(Backend):
 
 
 class DeepagentsDocker(Backend):
-    """Its files are in a folder of the host's that is mounted into the container, so its file calls never enter that."""
+    """Its files are in a folder of the host, which the container mounts, so its file calls never enter that."""
 
     root, files_root = "/shared", ""
 

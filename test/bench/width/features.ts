@@ -246,6 +246,8 @@ export const FEATURES = {
   },
   "store a memory": {
     sizes: { "2 KB": 2 * KB, "10 MB": 10 * MB },
+    // A gateway loads the agent's libraries on first use.
+    once: async ({ hood }) => void (hood.home ?? (await hood.memory.list())),
     ready({ hood, size, mark }) {
       const file = `${scratch}/memory`;
       const content = ending(size, mark);
