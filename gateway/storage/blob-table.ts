@@ -21,7 +21,7 @@ export interface PackRow {
   liveBytes: number;
 }
 
-const BATCH = 250;
+const BATCH = 100;
 const DAY_MS = 24 * 60 * 60_000;
 const MINE = "tenant = ? AND owner = ?";
 const BLOB = "hash, pack, start, size";

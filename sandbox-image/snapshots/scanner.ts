@@ -141,7 +141,7 @@ export class Scanner {
     if (stats.size > this.maxFileBytes) return { entry: skipped(path, "it is larger than the sandbox's disk limit") };
     if (!stats.isDirectory()) {
       const entry = (await describe(source, path, pacer)) ?? skipped(path, "it was being removed");
-      return { entry: entry.type === "file" ? { ...entry, mode, modifiedAt: Math.floor(stats.mtimeMs) } : entry };
+      return { entry: entry.type === "file" ? { ...entry, mode, modifiedAt: millisecondOf(source, stats) } : entry };
     }
     if (Buffer.byteLength(source) > MAX_FOLDER_BYTES) return { entry: skipped(path, "its path is too long") };
     try {
@@ -192,6 +192,13 @@ export class Scanner {
     if (known) this.removed.set(known.entry.path, walk.number);
     for (const child of known?.children?.values() ?? []) this.bury(child, walk);
   }
+}
+
+/** As a double, the last hundred nanoseconds of a millisecond round up to the next. */
+function millisecondOf(source: string, { mtimeMs }: Stats): number {
+  if (!Number.isInteger(mtimeMs)) return Math.floor(mtimeMs);
+  const exact = lstatSync(source, { ...IF_THERE, bigint: true });
+  return exact && exact.mtimeNs < BigInt(mtimeMs) * 1_000_000n ? mtimeMs - 1 : mtimeMs;
 }
 
 const IF_THERE = { throwIfNoEntry: false } as const;

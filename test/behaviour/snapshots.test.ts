@@ -12,6 +12,7 @@ const out = async (box, command) => {
 const AWKWARD = `mkdir -p src/empty ro/inner closed .git/hooks; head -c 3M /dev/urandom > src/big; : > nothing
   echo x > 'é b'; chmod 751 'é b'; ln 'é b' src/hard; echo n > $'new\\nline'; echo - > ./-dash; echo h > .git/hooks/h
   ln -s /nowhere dangling; ln -s /etc absolute; ln -s .. src/up; echo home > ~/notes; touch -d 1960-01-01 src/big
+  touch -d @1799345088.885999950 nothing
   echo r > ro/inner/f; chmod 444 ro/inner/f; chmod 555 ro/inner ro; echo s > closed/f; chmod 0 closed/f closed`;
 const WIPE = "chmod -R u+rwx . && find . ~/notes -depth ! -name . -delete";
 
