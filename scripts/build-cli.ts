@@ -21,7 +21,7 @@ const onlyWhatIsQuick: Plugin = {
   name: "only-what-is-quick",
   setup(bundler) {
     bundler.onResolve({ filter: /./ }, ({ path, importer, resolveDir }) => {
-      if (importer.includes("node_modules")) return undefined;
+      if (relative(".", importer).includes("node_modules")) return undefined;
       if (LONG_LIVED.test(path)) {
         return { path: `./${relative(FOLDER, join(resolveDir, path)).replaceAll(sep, "/")}`, external: true };
       }
@@ -31,7 +31,7 @@ const onlyWhatIsQuick: Plugin = {
   },
 };
 
-/** Finding and loading some 250 modules was most of a command's time. As one script they load in a fifth of that. */
+/** Finding and loading its modules one by one would be most of a quick command's time. */
 export async function buildCli(): Promise<void> {
   const { metafile } = await build({
     entryPoints: [`./${FOLDER}/main.js`],

@@ -4,7 +4,7 @@ import { connect, createServer } from "node:net";
 import { createServer as createTlsServer, rootCertificates } from "node:tls";
 import ssh2 from "ssh2";
 import { expect, onTestFinished, test } from "vitest";
-import { isInstalled } from "../scripts/apt.js";
+import { canInstall, install, isInstalled } from "../scripts/apt.js";
 import { engine, folderWith, newDataDir, requires, sh } from "./support/fixtures.js";
 import { cli } from "./support/gateway.js";
 import { listen, makeCertificates } from "./support/servers.js";
@@ -38,6 +38,7 @@ test("an engine is reached over TLS, if each side can prove itself", async () =>
 });
 
 test("an engine is reached over SSH, if the host's key is known", async ({ skip }) => {
+  if (canInstall) install("ssh", "openssh-client");
   requires(isInstalled("ssh") && isInstalled("docker"), "ssh and Docker's command line", skip);
   const ssh = sh(".", "command -v ssh").trim();
   const folder = folderWith({
