@@ -66,7 +66,7 @@ test("a running gateway's backup restores whole, files that their owner cannot r
   const folder = folderWith();
   writeFiles(folder, { "config.json": JSON.stringify({ kubernetes }) });
   const [flags, file, dataDir] = [["--config", join(folder, "config.json")], join(folder, "backup"), newDataDir()];
-  expect((await cli(["backup", file, "--data-dir", gateway.dataDir, ...flags])).stderr).toContain("and 1 sandboxes");
+  expect((await cli(["backup", file, "--data-dir", gateway.dataDir, ...flags])).stderr).toContain("and 1 sandbox\n");
   expect((await box.exec("stat -c %a closed; chmod 700 closed; stat -c %a closed/a")).stdout).toBe("0\n0\n");
   expect((await resourcesOf(gateway.dataDir)).containers).toHaveLength(1);
 
