@@ -1,13 +1,12 @@
 import { execFile } from "node:child_process";
-import { hash } from "node:crypto";
 import { cpSync, mkdirSync, symlinkSync } from "node:fs";
 import { resolve } from "node:path";
 import { CLI } from "../../examples/demo/serve.js";
 import { defaultImageTag } from "../../gateway/engine/docker/image.js";
-import { build, hasImage } from "../../gateway/engine/docker/image-api.js";
-import { engine, folderWith, newDataDir } from "../support/fixtures.js";
+import { folderWith, newDataDir } from "../support/fixtures.js";
 import { startGateway } from "../support/gateway.js";
 import { scriptedProvider } from "../support/hosted.js";
+import { built } from "../support/images.js";
 import { script } from "../support/provider.js";
 
 /** Whatever it is asked, the model mends the shop or add.py. */
@@ -50,10 +49,5 @@ export async function reader({ gateway: wantsGateway = false } = {}) {
 }
 
 /** Stands for the reader's own images: it has a project in /testbed. */
-export async function evaluationImage() {
-  const steps = `FROM ${defaultImageTag()}\nUSER root\nRUN mkdir /testbed && echo 'def test_a(): pass' > /testbed/test_a.py\n`;
-  const tag = `fumehood-test:${hash("sha1", steps)}`;
-  const files = [{ name: "Dockerfile", content: Buffer.from(steps) }];
-  if (!(await hasImage(engine, tag))) await build(engine, { tag, dockerfile: "Dockerfile", files, args: {} }, () => {});
-  return tag;
-}
+export const evaluationImage = () =>
+  built(`FROM ${defaultImageTag()}\nUSER root\nRUN mkdir /testbed && echo 'def test_a(): pass' > /testbed/test_a.py\n`);

@@ -9,18 +9,23 @@ import { withSnippets } from "./pages.js";
 import { reader } from "./reader.js";
 
 const YAML = {
-  "allowedHosts:": { has: () => ({ config: { maxContainers: 64 }, tenants: { acme: { containers: 40 } } }) },
+  "allowedHosts:": {
+    has: () => ({ config: { maxContainers: 64 }, tenants: { acme: { containers: 40 } } }),
+    acmeContainers: 40,
+  },
   "approvals:": { has: (folder) => ({ agent: { filesystem: { "/skills/": { folder: join(folder, "skills") } } } }) },
   "egress:": { has: () => ({ config: { egress: { private: ["git.corp.example", "10.1.0.0/16"] } } }) },
   "peerAddress:": { has: () => ({ peer: { host: "10.0.0.5", port: 7412 } }) },
 };
 
-test.for(withSnippets("yaml", YAML))("$title", ({ code, has }) => {
+test.for(withSnippets("yaml", YAML))("$title", ({ code, has, acmeContainers }) => {
   vi.stubEnv("FUMEHOOD_DATABASE_URL", "postgres://localhost/never-opened");
   vi.stubEnv("FUMEHOOD_SECRETS_KEY", "k".repeat(32));
   onTestFinished(() => void vi.unstubAllEnvs());
   const folder = folderWith({ "config.yaml": code });
-  expect(loadServerSettings({ config: join(folder, "config.yaml") })).toMatchObject(has(folder));
+  const settings = loadServerSettings({ config: join(folder, "config.yaml") });
+  expect(settings).toMatchObject(has(folder));
+  if (acmeContainers) expect(settings.policy.quotaOf("acme").containers).toBe(acmeContainers);
 });
 
 async function listedThrough(transport) {

@@ -17,9 +17,11 @@ export const MUSL = "FROM scratch\nCOPY --from=parts /small /\n";
 export const GLIBC =
   "FROM parts\nRUN rm -r /.fumehood /workspace /etc/gitconfig /etc/pip.conf && /usr/sbin/userdel -r sandbox\n";
 
-export async function imageOf(steps: string, tag = `fumehood-test:${hash("sha1", PARTS + steps)}`) {
-  const files = [{ name: "Dockerfile", content: Buffer.from(PARTS + steps) }];
+export async function built(dockerfile: string, tag = `fumehood-test:${hash("sha1", dockerfile)}`) {
+  const files = [{ name: "Dockerfile", content: Buffer.from(dockerfile) }];
   if (!tag.startsWith("fumehood-test:") || !(await hasImage(engine, tag)))
     await build(engine, { tag, dockerfile: "Dockerfile", files, args: {} }, () => {});
   return tag;
 }
+
+export const imageOf = (steps: string, tag?: string) => built(PARTS + steps, tag);

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { connect, isIP, type Socket } from "node:net";
 import { join } from "node:path";
+import { connect as connectTls } from "node:tls";
 import { FumehoodError } from "../../protocol/errors.js";
 import { withoutBrackets } from "../../protocol/hosts.js";
 import type { Endpoint } from "./endpoints.js";
@@ -26,7 +27,7 @@ export function connectorFor({ url, tlsFolder }: Endpoint): () => Socket {
     .map((name) => join(tlsFolder, name))
     .map((file) => (existsSync(file) ? readFileSync(file) : undefined));
   const servername = isIP(host) ? undefined : host;
-  return () => process.getBuiltinModule("node:tls").connect({ ...target, servername, ca, cert, key });
+  return () => connectTls({ ...target, servername, ca, cert, key });
 }
 
 /**
