@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished } from "vitest";
 import { DockerEngine } from "../gateway/engine/docker/docker-engine.js";
 import { volumesOf } from "../gateway/sandboxes/launch.js";
 import { opening, startScript } from "./support/child.js";
+import { engineProxy } from "./support/engine-proxy.js";
 import {
   docker,
   engine,
@@ -71,6 +72,20 @@ describe("after kill -9 of the owner", () => {
     expect((await resourcesOf(dataDir)).volumes).toHaveLength(2);
     await openHood({ dataDir });
     expect(await resourcesOf(dataDir)).toEqual({ containers: [], volumes: [] });
+  });
+
+  test("a container that was still starting is replaced, and nobody is told of a loss", async () => {
+    const [dataDir, proxy] = [newDataDir(), await engineProxy()];
+    proxy.holdStarts = true;
+    const owner = startScript(`${opening({ dataDir, dockerHost: proxy.url, pool: { size: 0 } })}
+      await (await hood.sandbox("shop")).exec("touch never");`);
+    await expect.poll(() => proxy.heldStarts, PATIENTLY).toBe(1);
+    await owner.kill();
+
+    const box = await (await openHood({ dataDir })).sandbox("shop");
+    const run = await box.exec("touch first; ls");
+    expect([run.stdout, run.notice]).toEqual(["first\n", undefined]);
+    expect((await resourcesOf(dataDir)).containers).toEqual([(await box.info()).containerId]);
   });
 
   test("a repeated call joins the command that is still running, which runs once", async () => {

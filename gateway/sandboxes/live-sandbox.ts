@@ -118,12 +118,10 @@ export class LiveSandbox {
   }
 
   /** Gives a pooled sandbox its identity. False if the name is taken. */
-  async claim(changes: Partial<SandboxRow> & { tenant: string }): Promise<boolean> {
+  claim(changes: Partial<SandboxRow> & { tenant: string }): Promise<boolean> {
     this.slot?.chargeTo(changes.tenant);
-    const row = await this.services.table.update(this.row, { ...changes, notice: null });
-    if (row) this.row = row;
     this.idleSince = Date.now();
-    return row !== undefined;
+    return this.trySave({ ...changes, notice: null });
   }
 
   /** The loss that nobody has been told of yet, once. */
@@ -207,7 +205,7 @@ export class LiveSandbox {
         // First, so that a sweep finishes the work if this process dies or the engine fails.
         await this.save(NOBODY);
         this.container?.detach("the sandbox was destroyed");
-        await this.removeContainer(null);
+        await this.removeContainer();
         for (const { id } of await engine.list(this.row.id)) await engine.remove(id);
         const volumes = [this.row.workspaceVolume, this.row.homeVolume];
         const removed = await Promise.all(volumes.map((id) => engine.removeVolume(id)));
@@ -310,16 +308,13 @@ export class LiveSandbox {
     }
     const container = this.track(containerId);
     try {
-      await this.save({
-        containerId,
-        containerSpec: containerKey(row.spec, settings),
-        volumesExist: 1,
-        restingAt: null,
-      });
+      await this.save({ containerId, volumesExist: 1, restingAt: null });
       await container.boot();
+      await this.save({ containerSpec: containerKey(row.spec, settings) });
       this.container = container;
     } catch (error) {
-      await this.removeContainer(this.row.notice, containerId);
+      container.detach("it did not start");
+      await this.removeContainer(undefined, containerId);
       throw error;
     }
   }
@@ -363,18 +358,15 @@ export class LiveSandbox {
     if (!container) return;
     const harmless = status && status.runningJobs === 0 && !status.hasProcessesOrTmpFiles;
     container.detach(`it was stopped ${why}`);
-    await this.removeContainer(harmless ? this.row.notice : stoppedNotice(why));
+    await this.removeContainer(harmless ? undefined : stoppedNotice(why));
     if (restingAt) await this.save({ restingAt });
   }
 
-  private async removeContainer(notice: string | null, containerId = this.row.containerId): Promise<void> {
+  private async removeContainer(notice?: string, containerId = this.row.containerId): Promise<void> {
     this.container = undefined;
     try {
-      await this.save({
-        containerId: null,
-        containerSpec: null,
-        notice: isLossOfFiles(this.row.notice) ? this.row.notice : notice,
-      });
+      const isNews = notice && this.row.containerSpec && !isLossOfFiles(this.row.notice);
+      await this.save({ containerId: null, containerSpec: null, ...(isNews && { notice }) });
       if (containerId) await recordLoss(this.row.id, this.services);
       // If this fails, the executor exits by itself for want of a gateway, or a later sweep removes it.
       if (containerId) await this.services.engine.remove(containerId).catch(() => {});
@@ -390,8 +382,14 @@ export class LiveSandbox {
   }
 
   private async save(changes: Partial<SandboxRow>): Promise<void> {
-    const row = await this.services.table.update(this.row, changes);
-    if (!row) throw new FumehoodError("sandbox_busy", "Another process has taken the sandbox over.");
-    this.row = row;
+    if (await this.trySave(changes)) return;
+    throw new FumehoodError("sandbox_busy", "Another process has taken the sandbox over.");
+  }
+
+  /** Only the changes are taken over: a claim overlaps a start, and PostgreSQL's two answers come in either order. */
+  private async trySave(changes: Partial<SandboxRow>): Promise<boolean> {
+    const saved = await this.services.table.update(this.row, changes);
+    if (saved) this.row = { ...this.row, ...changes };
+    return saved !== undefined;
   }
 }

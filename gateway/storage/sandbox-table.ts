@@ -37,7 +37,7 @@ export interface SandboxRow {
   volumesExist: 0 | 1;
   prepared: 0 | 1;
   containerId: string | null;
-  /** What the container was started with, to tell when it is outdated. */
+  /** What the container was started with, to tell when it is outdated. Null until it is up: nothing can be lost yet. */
   containerSpec: string | null;
   /** A loss that the caller has not yet been told of. */
   notice: string | null;

@@ -15,6 +15,9 @@ export async function engineProxy() {
     /** Answer this many creates with an error. */
     failCreates: 0,
     creates: 0,
+    /** Never pass on a container's start. */
+    holdStarts: false,
+    heldStarts: 0,
     /** Drop an attach that is silent for this long. */
     idleLimitMs: 0,
     idleDrops: 0,
@@ -42,7 +45,8 @@ export async function engineProxy() {
         proxy.creates++;
         refused = proxy.failCreates-- > 0;
       }
-      if (refused) client.end('HTTP/1.1 500 Error\r\nConnection: close\r\n\r\n{"message":"no luck"}');
+      if (proxy.holdStarts && /^POST \S*\/start/.test(line)) proxy.heldStarts++;
+      else if (refused) client.end('HTTP/1.1 500 Error\r\nConnection: close\r\n\r\n{"message":"no luck"}');
       else upstream.write(bytes);
     });
   });

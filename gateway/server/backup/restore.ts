@@ -110,7 +110,7 @@ async function becomeInstance(database: Database, instanceId: string): Promise<S
   for (const table of ["backups", "gateways", "places"]) await database.query(`DELETE FROM ${table}`);
   await database.query("DELETE FROM sandboxes WHERE tenant = ''");
   for (const row of await table.list({})) {
-    const notice = row.containerId ? lostNotice("the gateway was restored from a backup") : row.notice;
+    const notice = row.containerSpec ? lostNotice("the gateway was restored from a backup") : row.notice;
     const volumes = volumesOf(`${row.id}-${instanceId.slice(0, 8)}`);
     await table.update(row, { ...volumes, containerId: null, containerSpec: null, restingAt: null, notice });
     await recordLoss(row.id, records);
