@@ -24,8 +24,9 @@ type Turn = list[tuple[str, dict[str, Any]]]
 class Gateway:
     """A real `fumehood serve`, from the build."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, **settings: object) -> None:
         self.folder = folder
+        self.settings = settings
         self.port = 0
         self.tokens = re.findall(r"FUMEHOOD_TOKEN=(\S+)", self.start())
 
@@ -36,7 +37,7 @@ class Gateway:
     def start(self) -> str:
         config, log = self.folder / "config.json", self.folder / "log"
         policy = {"tenants": {"slow": {"callsPerSecond": 5}}, "egress": {"hosts": ["packages.example.com"]}}
-        config.write_text(json.dumps({"port": self.port, "pool": {"size": 0}, **policy}))
+        config.write_text(json.dumps({"port": self.port, "pool": {"size": 0}, **policy, **self.settings}))
         with log.open("w") as output:
             command = ["node", CLI, "serve", "--data-dir", str(self.folder), "--config", str(config)]
             self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=output)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support import Gateway, Network, until
@@ -54,6 +55,23 @@ def test_wrong_settings_show_at_once(gateway: Gateway, network: Network) -> None
     network.close()
     with Fumehood(network.url, "token") as hood, pytest.raises(FumehoodError, match="fumehood serve"):
         hood.sandbox()
+
+
+def test_a_gateway_with_tls_needs_its_ca(tmp_path: Path, request: pytest.FixtureRequest) -> None:
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext"
+    subprocess.run([*make.split(), "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True, capture_output=True)
+    cert, key = tmp_path / "cert", tmp_path / "key"
+    gateway = Gateway(tmp_path, tls={"cert": str(cert), "key": str(key)})
+    request.addfinalizer(gateway.stop)
+    url, token = f"https://127.0.0.1:{gateway.port}", gateway.tokens[0]
+
+    with Fumehood(url, token) as hood, pytest.raises(FumehoodError, match="Trust its CA"):
+        hood.sandbox()
+    for wrong in [key, tmp_path / "missing"]:
+        with pytest.raises(FumehoodError, match=f"{wrong}.*PEM"):
+            Fumehood(url, token, ca=wrong)
+    with Fumehood(url, token, ca=cert) as hood, hood.sandbox() as box:
+        assert box.exec("echo hi").stdout == "hi\n"
 
 
 def test_one_client_serves_several_event_loops(box: Sandbox) -> None:

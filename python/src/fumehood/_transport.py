@@ -82,11 +82,19 @@ def _probed_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return made
 
 
+def _trusting(ca: str | os.PathLike[str]) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca)
+    except OSError as cause:
+        reason = f"The CA in {ca} could not be read: {cause.strerror}."
+        raise FumehoodError("invalid_input", reason, "Name a PEM file that holds its certificate.") from cause
+
+
 class Transport:
     def __init__(self, url: str, token: str, ca: str | os.PathLike[str] | None, reconnect_timeout: float) -> None:
         self._url = url.rstrip("/")
         self._token = token
-        self._verify = ssl.create_default_context(cafile=os.fspath(ca)) if ca else True
+        self._verify = _trusting(ca) if ca else True
         self._reconnect_timeout = reconnect_timeout
         self._sessions: dict[int, aiohttp.ClientSession] = {}
         self._has_connected = False
@@ -179,6 +187,9 @@ class Transport:
             response = await self._session.request(
                 request.method, request.url, headers=request.headers, data=data, allow_redirects=False
             )
+        except aiohttp.ClientConnectorCertificateError as cause:
+            error = self._unavailable(request, str(cause.certificate_error), "Trust its CA with ca.")
+            raise _TryAgain(error, was_cut=False) from cause
         except aiohttp.ClientError as cause:
             was_cut = not isinstance(cause, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
             raise _TryAgain(self._unavailable(request, str(cause) or type(cause).__name__), was_cut=was_cut) from cause
@@ -201,9 +212,9 @@ class Transport:
         self._has_connected = True
         raise _TryAgain(error, was_cut=False) if "retry-after" in response.headers else error
 
-    def _unavailable(self, request: _Request, why: str) -> FumehoodError:
+    def _unavailable(self, request: _Request, why: str, remedy: str = _CHECK_GATEWAY) -> FumehoodError:
         in_doubt = self._has_connected and "idempotency-key" in request.headers
-        hint = "The call may have taken effect; check before you repeat it." if in_doubt else _CHECK_GATEWAY
+        hint = "The call may have taken effect; check before you repeat it." if in_doubt else remedy
         return FumehoodError("gateway_unavailable", f"The gateway at {self._url} cannot be reached: {why}.", hint)
 
 
