@@ -1,7 +1,9 @@
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { hash } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
+import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 
 export const PYTHON_PACKAGE = resolve("python");
@@ -21,4 +23,27 @@ export async function installPython() {
   await run(inVenv("pip"), "install", "uv");
   await run(inVenv("uv"), "pip", "install", "--python", VENV, "-r", "requirements-dev.txt", "-e", ".");
   writeFileSync(stamp, wanted);
+}
+
+/** Starts a script of python/bench/ on a gateway. It answers each line that it is asked with one line of JSON. */
+export async function startPythonBench([script, ...words]: string[], { url, token }) {
+  await installPython();
+  const child = spawn(inVenv("python"), [`${PYTHON_PACKAGE}/bench/${script}`, ...words], {
+    env: { ...process.env, FUMEHOOD_URL: url, FUMEHOOD_TOKEN: token, FUMEHOOD_USER: "" },
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  const ended = once(child, "close");
+  const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
+  return {
+    async ask(line: string) {
+      child.stdin.write(`${line}\n`);
+      const { value, done } = await answers.next();
+      if (done) throw new Error("The Python side ended.");
+      return JSON.parse(value);
+    },
+    async [Symbol.asyncDispose]() {
+      child.stdin.end();
+      await ended;
+    },
+  };
 }

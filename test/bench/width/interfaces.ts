@@ -3,13 +3,12 @@ import { strict as assert } from "node:assert";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { createInterface } from "node:readline";
 import { buffer } from "node:stream/consumers";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { CLI } from "../../../examples/demo/serve.js";
 import { TOOLS } from "../../../gateway/server/mcp/tools.js";
 import { INPUT_LENGTH, ROUTES } from "../../../gateway/server/rest/routes.js";
-import { installPython, inVenv, PYTHON_PACKAGE } from "../../support/python.js";
+import { startPythonBench } from "../../support/python.js";
 import { scratch } from "../harness.js";
 
 export async function run(program, words, { env = {}, input = undefined, cwd = scratch } = {}) {
@@ -84,22 +83,13 @@ export async function mcp({ url, token }, stack) {
 }
 
 /** Python times itself, which leaves out the way from here to there. */
-export async function python({ url, token }, stack) {
-  await installPython();
-  const child = spawn(inVenv("python"), [`${PYTHON_PACKAGE}/bench/one_call.py`], {
-    env: { ...process.env, FUMEHOOD_URL: url, FUMEHOOD_TOKEN: token, FUMEHOOD_USER: "" },
-    stdio: ["pipe", "pipe", "inherit"],
-  });
-  stack.defer(() => child.stdin.end());
-  const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
+export async function python(gateway, stack) {
+  const { ask } = stack.use(await startPythonBench(["one_call.py"], gateway));
   const asText = (files) => Object.entries(files).map(([path, content]) => [path, String(content)]);
   return ({ python: [method, ...given] = [] }, box) => {
     if (!method) return undefined;
     const file = `${scratch}/python-call.json`;
     writeFileSync(file, JSON.stringify([box.name, method, method === "upload_files" ? [asText(given[0])] : given]));
-    return async () => {
-      child.stdin.write(`${file}\n`);
-      return JSON.parse((await answers.next()).value);
-    };
+    return () => ask(file);
   };
 }
