@@ -21,7 +21,7 @@ interface Clock {
   paused: number;
 }
 
-const SILENCE_MS = 10_000;
+export const SILENCE_MS = 10_000;
 const DEFAULT_DEADLINE_MS = 60_000;
 const NOT_OUR_PROTOCOL = "it sent data that is not Fumehood's protocol";
 const STDERR_CHARS = 1000;

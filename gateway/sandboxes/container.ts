@@ -3,12 +3,13 @@ import type { IncomingCall } from "../protocol/channel.js";
 import { FumehoodError } from "../protocol/errors.js";
 import type { ExecutorOperationName, Output, Parsed } from "../protocol/operations.js";
 import { abortable } from "../protocol/waiting.js";
-import { Connection, type ConnectionCall } from "./connection.js";
+import { Connection, type ConnectionCall, SILENCE_MS } from "./connection.js";
 
 const BOOT_DEADLINE_MS = 30_000;
 /** During a call, pings show a stopped executor soon, and keep a proxy from dropping a silent command. */
 const BUSY_PING_MS = 1000;
-const REATTACH_DEADLINE_MS = 3000;
+/** What a dead client had sent can arrive after our hello and spoil the first try. The second allows for a busy box. */
+const REATTACH_DEADLINES_MS = [3000, SILENCE_MS];
 
 export interface ContainerOwner {
   engine: Engine;
@@ -65,14 +66,14 @@ export class Container {
   /** Attaches to a container that is running already. False if it is not, or does not answer. */
   async join(): Promise<boolean> {
     const { engine, epoch } = this.owner;
-    // What a dead client had sent can arrive after our hello and spoil the first try.
-    for (let tries = 0; tries < 2 && !this.lost && (await engine.isRunning(this.id)); tries++) {
+    for (const deadlineMs of REATTACH_DEADLINES_MS) {
+      if (this.lost || !(await engine.isRunning(this.id))) break;
       const connection = this.newConnection();
       const attempt = async (): Promise<unknown> => {
         await connection.attach(engine, this.id);
-        return (await connection.greet(epoch, REATTACH_DEADLINE_MS)) && connection.call("ping", { acknowledge: [] });
+        return (await connection.greet(epoch, deadlineMs)) && connection.call("ping", { acknowledge: [] });
       };
-      const answered = await abortable(attempt(), AbortSignal.timeout(REATTACH_DEADLINE_MS)).catch(() => false);
+      const answered = await abortable(attempt(), AbortSignal.timeout(deadlineMs)).catch(() => false);
       if (answered && !connection.closed && !this.lost) {
         this.connection = connection;
         return true;

@@ -65,6 +65,17 @@ describe.for(["SIGTERM", "SIGKILL"] as const)("after %s", (signal) => {
   });
 });
 
+test("a container that is slow to answer the next gateway keeps its command", async () => {
+  const gateway = await startGateway();
+  const box = await (await gateway.as("acme")).sandbox();
+  const begun = Promise.withResolvers();
+  const stalling = "echo begun; sleep .3; kill -STOP $PPID; sleep 9; kill -CONT $PPID; echo done";
+  const running = box.exec(stalling, { onOutput: begun.resolve });
+  await begun.promise;
+  await gateway.restart("SIGKILL");
+  expect(await running).toMatchObject({ ending: "exited", stdout: "begun\ndone\n" });
+});
+
 test("a drain refuses new calls, and waits for one that could not be picked up again", async () => {
   const gateway = await startGateway();
   const token = await gateway.token("acme");
