@@ -26,8 +26,10 @@ describe("an engine that accepts and never answers", () => {
 
 describe("the connection to a container", () => {
   test("is kept alive through a silent command", async () => {
-    const proxy = Object.assign(await engineProxy(), { idleLimitMs: 2000 });
+    const proxy = await engineProxy();
     const box = await (await openHood({ dockerHost: proxy.url })).sandbox();
+    await box.exec("true");
+    proxy.limitSilence(3000);
     expect((await box.exec("sleep 4.5; echo done")).stdout).toBe("done\n");
     expect(proxy.idleDrops).toBe(0);
   });

@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { opening, startScript } from "./support/child.js";
 import { engineProxy } from "./support/engine-proxy.js";
@@ -76,7 +75,7 @@ describe("an idle sandbox", () => {
 
 describe("the pool", () => {
   const pooled = (hood) =>
-    query(hood.dataDir, "SELECT container_id AS id FROM sandboxes WHERE tenant = '' AND container_id NOT NULL").map(
+    query(hood.dataDir, "SELECT container_id AS id FROM sandboxes WHERE tenant = '' AND container_spec NOT NULL").map(
       ({ id }) => id,
     );
 
@@ -102,7 +101,6 @@ describe("the pool", () => {
     await hood.sandbox({ limits });
     await hood.sandbox({ limits });
     await expect.poll(() => pooled(hood), PATIENTLY).toHaveLength(2);
-    await sleep(1000);
     const killed = pooled(hood);
     await Promise.all(killed.map((id) => docker.getContainer(id).remove({ force: true })));
     await expect.poll(() => pooled(hood).filter((id) => !killed.includes(id)), PATIENTLY).toHaveLength(2);

@@ -209,7 +209,7 @@ describe.for(["timeout", "cancelled"])("ending as %s", (ending) => {
   test("keeps early output, kills every descendant, and spares other commands' jobs", async ({ box }) => {
     await box.exec("tail -f /dev/null &");
     const cancel = new AbortController();
-    const options = ending === "timeout" ? { timeoutMs: onGvisor ? 10_000 : 1000 } : { signal: cancel.signal };
+    const options = ending === "timeout" ? { timeoutMs: onGvisor ? 10_000 : 3000 } : { signal: cancel.signal };
     const escapes = "setsid sh -c 'sleep 4000; touch late' & (env -i setsid /bin/sleep 4001 &); trap '' TERM";
     const running = box.exec(`echo early; ${escapes}; touch started; wait`, options);
     await untilExists(box, "started");

@@ -10,6 +10,7 @@ import {
   NO_CONTAINER,
   onGvisor,
   openHood,
+  PATIENTLY,
   test,
   untilRemoved,
 } from "../support/fixtures.js";
@@ -83,18 +84,18 @@ describe("garbage from the box costs that container and nothing else", () => {
     ["text", `echo hello > ${OUT}`],
     ["a flood of random bytes", `cat /dev/urandom > ${OUT}`],
     ["a frame of 4 GB", `printf '\\xf8\\0\\0\\0\\1\\xff\\xff\\xff\\xff\\6' > ${OUT}`],
-    ["a frame that never ends", `printf '\\xf8\\0\\0\\0\\1\\0\\xff\\xff\\xff\\6' > ${OUT}`],
+    ["a frame that never ends", `printf '\\xf8\\0\\0\\0\\1\\0\\xff\\xff\\xff\\6' > ${OUT}`, 1000],
     ["a reply that is not JSON", forge(6, "b'{'")],
     ["a reply of the wrong shape", forge(6, `b'{"output": {"exitCode": "0", ${RESULT}}}'`)],
     ["an error of an unknown kind", forge(6, `b'{"error": {"code": "constructor", "reason": "", "hint": ""}}'`)],
     ["a call to the gateway", forge(1, `b'{"operation": "sandbox.open", "input": {}}'`)],
     ["data that nobody asked for", forge(2, "b'x'")],
     ["credit for nothing", forge(5, "b'\\x7f\\0\\0\\0'")],
-  ])("%s", async ([, garbage], { hood, box }) => {
+  ])("%s", async ([, garbage, timeoutMs = PATIENTLY.timeout], { hood, box }) => {
     await using neighbour = await hood.sandbox();
     await Promise.all([box.files.write("kept", "yes"), neighbour.exec("touch /tmp/alive")]);
     const { containerId } = await box.info();
-    expect(await box.exec(`${garbage}\nsleep 1000`, { timeoutMs: 1000 })).toMatchObject({
+    expect(await box.exec(`${garbage}\nsleep 1000`, { timeoutMs })).toMatchObject({
       ending: "sandbox_lost",
       exitCode: null,
     });

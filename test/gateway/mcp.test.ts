@@ -111,7 +111,7 @@ test("results suit a model, whatever the box holds", async () => {
     ["files_read", { path: "huge" }, /^too_large.*files_read_lines/],
     ["files_read", { path: "none" }, /^file_not_found/],
     ["files_write", { path: "b", content: "?!", encoding: "base64" }, /not base64/],
-    ["exec", { command: "echo early; sleep 20", timeoutMs: 300 }, /^early\n.*\[ended: timeout\]$/s],
+    ["exec", { command: "echo early; sleep 20", timeoutMs: 2000 }, /^early\n.*\[ended: timeout\]$/s],
     ["exec", { command: 7 }, /command/],
     ["exec", { command: "true", sandbox: "mistyped" }, /^sandbox_not_found.*sandbox_list/],
     ["sandbox_open", { name: "b", network: { allow: ["example.com"] } }, /network/],

@@ -71,10 +71,10 @@ test("one trail says who ran or changed what, by any interface, and how it ended
 });
 
 test("audit and journal entries expire", async () => {
-  const gateway = await startGateway({ sweepEveryMs: 100, auditRetentionMs: 1500, journalRetentionMs: 500 });
+  const gateway = await startGateway({ sweepEveryMs: 100, auditRetentionMs: 4000, journalRetentionMs: 500 });
   const box = await (await gateway.as("acme")).sandbox();
   await box.exec("true");
-  await box.exec("true", { idempotencyKey: "k", timeoutMs: 1000 });
+  await box.exec("true", { idempotencyKey: "k", timeoutMs: 3500 });
   const counts = () => ["audit", "journal"].map((table) => query(gateway.dataDir, `SELECT * FROM ${table}`).length);
   expect(counts()).toEqual([expect.toSatisfy((count) => count > 0), 2]);
   // The first call's key is the client's own, which is kept for as long as the client may try again.

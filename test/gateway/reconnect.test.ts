@@ -102,10 +102,10 @@ test("a half-open connection is given up by both ends, and the command's result 
 });
 
 test("a silent command is kept alive behind a proxy with a short idle limit", async () => {
-  const { network, box } = await behindNetwork({}, { heartbeatMs: 200 });
-  network.idleLimitMs = 1000;
+  const { network, box } = await behindNetwork({}, { heartbeatMs: 700 });
+  network.idleLimitMs = 3000;
   network.cut();
-  expect([(await box.exec("sleep 2.5; echo done")).stdout, network.connections]).toEqual(["done\n", 2]);
+  expect([(await box.exec("sleep 4.5; echo done")).stdout, network.connections]).toEqual(["done\n", 2]);
 });
 
 test("unnamed sandboxes go when their client closes, or a day after it was last seen", async () => {

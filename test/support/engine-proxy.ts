@@ -18,9 +18,11 @@ export async function engineProxy() {
     /** Never pass on a container's start. */
     holdStarts: false,
     heldStarts: 0,
-    /** Drop an attach that is silent for this long. */
-    idleLimitMs: 0,
     idleDrops: 0,
+    /** Drops an attach that is open now, once it has been silent for this long. */
+    limitSilence(ms: number) {
+      for (const socket of attached) socket.setTimeout(ms);
+    },
     cutAttaches() {
       for (const socket of attached) socket.destroy();
     },
@@ -40,7 +42,7 @@ export async function engineProxy() {
     client.on("data", (bytes) => {
       if (proxy.hang || refused) return;
       const line = bytes.toString("latin1", 0, 120);
-      if (/^POST \S*\/attach/.test(line)) attached.add(client.setTimeout(proxy.idleLimitMs));
+      if (/^POST \S*\/attach/.test(line)) attached.add(client);
       if (line.startsWith("POST /containers/create")) {
         proxy.creates++;
         refused = proxy.failCreates-- > 0;
