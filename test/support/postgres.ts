@@ -30,7 +30,8 @@ export function startPostgres() {
     folder,
     control,
     stop() {
-      control("stop");
+      // A clean stop would first flush every test's database, which can outlast pg_ctl's patience.
+      control("stop", "--mode=immediate");
       rmSync(folder, { recursive: true });
     },
   };
