@@ -44,6 +44,10 @@ export function size(bytes: number): string {
   return `${(bytes / 1024 ** power).toFixed(power === 0 ? 0 : 1)} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
+export function counted(count: number, noun: "file" | "sandbox"): string {
+  return `${count} ${count === 1 ? noun : { file: "files", sandbox: "sandboxes" }[noun]}`;
+}
+
 export const time = (ms: number): string => `${new Date(ms).toISOString().slice(0, 19)}Z`;
 
 export function outcome(ending: string | null, exitCode: number | null): string {

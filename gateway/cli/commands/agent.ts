@@ -8,7 +8,7 @@ import { Prompts } from "../agent/prompts.js";
 import type { AgentFlags } from "../hoods.js";
 import { interruptible } from "../interrupts.js";
 import { FAILED, printable, printableLines, say } from "../output.js";
-import { printJson, printTable } from "../tables.js";
+import { counted, printJson, printTable } from "../tables.js";
 import { type SpecFlags, specOf } from "./sandboxes.js";
 import { type CopyFlags, copy } from "./transfer.js";
 
@@ -74,7 +74,7 @@ async function showChanges(box: Sandbox, flags: TalkFlags): Promise<Diff> {
 async function offerChanges(box: Sandbox, prompts: Prompts, flags: TalkFlags): Promise<number> {
   const { files, conflicts } = await showChanges(box, flags);
   const status = conflicts.length > 0 ? FAILED : 0;
-  const question = `Apply the changes to ${files.length} file${files.length === 1 ? "" : "s"} in ${flags.dir}? [y/N] `;
+  const question = `Apply the changes to ${counted(files.length, "file")} in ${flags.dir}? [y/N] `;
   if (files.length === 0) return status;
   if (flags.apply ?? /^y/i.test((await prompts.ask(question)) ?? "")) await copy(box, "pull", flags.dir, flags);
   else say(`nothing was applied; the changes stay in the thread: go on with --thread ${flags.thread}`);

@@ -11,9 +11,7 @@ import { type Flags, loadServerSettings } from "../../server/settings.js";
 import { interruptible } from "../interrupts.js";
 import { say } from "../output.js";
 import { ProgressLine } from "../progress.js";
-import { printJson } from "../tables.js";
-
-const counted = (sandboxes: number): string => `${sandboxes} ${sandboxes === 1 ? "sandbox" : "sandboxes"}`;
+import { counted, printJson } from "../tables.js";
 
 type BackupFlags = Flags & { json?: boolean };
 
@@ -49,7 +47,7 @@ export async function backup(file: string, flags: BackupFlags): Promise<number> 
     const key = config.secretsKey ? "FUMEHOOD_SECRETS_KEY" : join(config.dataDir, KEY_FILE);
     if (hasSecrets) say(`the secrets are saved encrypted; to use them after a restore, keep a copy of ${key}`);
     if (flags.json) printJson({ sandboxes: saved, lost: lost.map(({ id }) => id) });
-    else say(`saved the database and ${counted(saved)}`);
+    else say(`saved the database and ${counted(saved, "sandbox")}`);
   }).finally(() => isPiped || rmSync(partial, { force: true }));
 }
 
@@ -59,6 +57,6 @@ export async function restore(file: string, flags: BackupFlags): Promise<number>
   return withProgress(async (progress) => {
     const sandboxes = await load(config, input, progress);
     if (flags.json) printJson({ sandboxes });
-    else say(`restored the database and ${counted(sandboxes)}`);
+    else say(`restored the database and ${counted(sandboxes, "sandbox")}`);
   });
 }

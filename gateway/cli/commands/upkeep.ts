@@ -1,7 +1,7 @@
 import type { AuditEntry, OwnedSandbox } from "../../client/index.js";
 import { type ClientFlags, connect } from "../hoods.js";
 import { say } from "../output.js";
-import { outcome, printJson, printTable, size, time } from "../tables.js";
+import { counted, outcome, printJson, printTable, size, time } from "../tables.js";
 
 const PAGE = 1000;
 const COLUMNS: Record<string, (sandbox: OwnedSandbox) => unknown> = {
@@ -30,7 +30,7 @@ export async function prune(flags: ClientFlags & { olderThan: number; dryRun?: b
   await using hood = await connect(flags);
   const pruned = await hood.prune({ olderThanMs: flags.olderThan, dryRun: flags.dryRun });
   printTable(pruned, flags, COLUMNS);
-  say(`${flags.dryRun ? "would destroy" : "destroyed"} ${pruned.length} sandbox${pruned.length === 1 ? "" : "es"}`);
+  say(`${flags.dryRun ? "would destroy" : "destroyed"} ${counted(pruned.length, "sandbox")}`);
 }
 
 export async function audit(sandbox: string | undefined, flags: ClientFlags & { limit: number }): Promise<void> {

@@ -11,7 +11,7 @@ interface Props {
 }
 
 /** Undefined unless it is UTF-8 with no NUL, since saving anything else as text would damage it. */
-export function asText(bytes: AllowSharedBufferSource): string | undefined {
+export function editableText(bytes: AllowSharedBufferSource): string | undefined {
   try {
     const text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
     return text.includes("\0") ? undefined : text;

@@ -7,7 +7,7 @@ import { go, href, type Route } from "../route.js";
 import { Button } from "../ui/button.js";
 import { ask } from "../ui/dialog.js";
 import { download } from "../ui/download.js";
-import { asText, Editor } from "../ui/editor.js";
+import { Editor, editableText } from "../ui/editor.js";
 import { bytes, contains, output, plain } from "../ui/format.js";
 import { useLoad } from "../ui/load.js";
 import { Await, Empty, Heading, SearchBox, Time } from "../ui/parts.js";
@@ -51,7 +51,7 @@ function Memory({ path }: { path: string }): VNode {
   const loaded = useLoad(async (signal) => {
     const { content, version } = await call("memory.read", { path }, { signal });
     const data = Uint8Array.fromBase64(content);
-    return { data, version, text: data.length > MAX_SHOWN_BYTES ? undefined : asText(data) };
+    return { data, version, text: data.length > MAX_SHOWN_BYTES ? undefined : editableText(data) };
   }, []);
   // As it was when the edit began, so that what the agent writes meanwhile is not overwritten.
   const [edited, setEdited] = useState<{ text: string; version: string }>();

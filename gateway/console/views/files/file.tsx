@@ -6,7 +6,7 @@ import { FumehoodError } from "../../../protocol/errors.js";
 import type { FileInfo } from "../../../protocol/schemas.js";
 import { call, readFile } from "../../api/call.js";
 import { go } from "../../route.js";
-import { asText, Editor } from "../../ui/editor.js";
+import { Editor, editableText } from "../../ui/editor.js";
 import { bytes, plain } from "../../ui/format.js";
 import { useLoad, useTask } from "../../ui/load.js";
 import { Await, Empty } from "../../ui/parts.js";
@@ -55,7 +55,7 @@ export function FileView({ sandbox, info, line }: { sandbox: string; info: FileI
 
 export function FileEditor({ sandbox, path }: Place): VNode {
   const read = async (signal?: AbortSignal): Promise<string | undefined> =>
-    asText(await (await readFile({ path, maxBytes: MAX_EDITED_BYTES }, { sandbox, signal })).arrayBuffer());
+    editableText(await (await readFile({ path, maxBytes: MAX_EDITED_BYTES }, { sandbox, signal })).arrayBuffer());
   // Read only once, so that a change by someone else shows as one.
   const [original, setOriginal] = useState<string>();
   const error = useTask(async (signal) => {
