@@ -8,7 +8,7 @@ const AGENT = "test/agent/*.test.ts";
 const WITH_PEERS = ["test/support/postgres.ts", "test/support/s3.ts"];
 const viaGateway = { provide: { viaGateway: true } };
 const onGvisor = { provide: { runtime: "runsc" }, globalSetup: "test/support/gvisor.ts", testTimeout: 300_000 };
-const onCluster = { globalSetup: "test/support/cluster.ts", testTimeout: 180_000 };
+const onCluster = { globalSetup: "test/support/cluster.ts", testTimeout: 300_000 };
 const alone = { exclude: [], fileParallelism: false, sequence: { groupOrder: 1 } };
 
 const project = (name: string, include: string[], more = {}) => ({
@@ -27,8 +27,9 @@ const onPostgres = [
 export default defineConfig({
   test: {
     maxWorkers: 3,
-    testTimeout: 90_000,
-    hookTimeout: 60_000,
+    // These bound a hang. Each is about four times what the slowest test takes on two cores.
+    testTimeout: 180_000,
+    hookTimeout: 120_000,
     projects: [
       project("embedded", ["test/*.test.ts", BEHAVIOUR]),
       project("gateway", ["test/gateway/!(postgres).test.ts", BEHAVIOUR], viaGateway),
@@ -40,7 +41,7 @@ export default defineConfig({
       project("network", ["test/network/*.test.ts"]),
       project("network, gateway", [NETWORK_BEHAVIOUR], viaGateway),
       project("console", ["test/console/*.test.ts"], { globalSetup: "test/support/chromium.ts" }),
-      project("manual", ["test/manual/*.test.ts"], { testTimeout: 180_000 }),
+      project("manual", ["test/manual/*.test.ts"]),
       project("images", ["test/images/*.test.ts"], { testTimeout: 300_000 }),
       project("gvisor", [BEHAVIOUR, NETWORK_BEHAVIOUR], onGvisor),
       project("gvisor, alone", GREEDY, { ...alone, ...onGvisor }),

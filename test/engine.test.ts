@@ -49,9 +49,7 @@ describe("the connection to a container", () => {
   });
 });
 
-test("an engine that is restarted gives errors that name it, and then the files", { timeout: 180_000 }, async ({
-  skip,
-}) => {
+test("an engine that is restarted gives errors that name it, and then the files", async ({ skip }) => {
   const { url, stop, start } = await spareEngine(skip);
   const box = await (await openHood({ dockerHost: url })).sandbox("shop");
   const running = box.exec("echo work > a; sleep 1000");

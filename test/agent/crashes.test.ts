@@ -57,9 +57,7 @@ test("a gateway exits on SIGTERM though a model's call has just been cancelled",
   await expect.poll(() => gateway.process.child.exitCode, PATIENTLY).toBe(0);
 });
 
-test("kill -9 of the gateway at every step: the run goes on by itself, and each command gives its result", {
-  timeout: 180_000,
-}, async () => {
+test("kill -9 of the gateway at every step: the run goes on by itself, and each command gives its result", async () => {
   const read = await runWithFaults(({ gateway }) => gateway.restart("SIGKILL"));
   expect([read[0], read[4]]).toEqual(["a\n", "c\n"]);
 });
@@ -91,9 +89,7 @@ test("SIGTERM leaves a run and its queue to the next gateway, and a stream picks
   expect(results(await ann.client.runs.join("t", queued.run_id))).toEqual(["a\n"]);
 });
 
-test("kills between the steps, wherever they fall, lose no history and double nothing", {
-  timeout: 180_000,
-}, async () => {
+test("kills between the steps, wherever they fall, lose no history and double nothing", async () => {
   const { ann, gateway, provider } = await startHosted();
   await ann.hood.memory.write("log", "END");
   const numbers = [...Array(20).keys()];

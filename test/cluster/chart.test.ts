@@ -15,7 +15,7 @@ const REQUIRED = [`--set=image=${IMAGE}`, "--set=sandboxes.image=fumehood-sandbo
 const helm = async (...words: string[]) => (await promisify(execFile)("helm", words)).stdout;
 
 test("the chart installs a gateway that has few rights, and keeps running commands across an upgrade", {
-  timeout: 600_000,
+  timeout: 900_000,
 }, async () => {
   await buildGatewayImage(IMAGE);
   const [{ namespace }] = await Promise.all([newNamespace(), loadImage(IMAGE)]);

@@ -27,7 +27,7 @@ async function backedUp() {
   return { token, box, file };
 }
 
-test("a running gateway's backup restores onto an empty engine, whole", { timeout: 180_000 }, async ({ skip }) => {
+test("a running gateway's backup restores onto an empty engine, whole", async ({ skip }) => {
   const { token, box, file } = await backedUp();
   const [env, dataDir] = [{ DOCKER_HOST: (await spareEngine(skip)).url }, newDataDir()];
   const restored = await cli(["restore", "-", "--data-dir", dataDir, "--json"], { env, input: readFileSync(file) });

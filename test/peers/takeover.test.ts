@@ -11,7 +11,6 @@ const WAIT = "touch begun; until [ -e go ]; do sleep .05; done";
 
 test.for(["SIGKILL", "SIGTERM"])(
   "after %s under load, another gateway carries on, and nothing is lost or repeated",
-  { timeout: 180_000 },
   async (signal) => {
     const { gateways, token, dataDir } = await startPeers(2, { pool: { size: 1 } });
     const [a, b] = gateways;
@@ -64,7 +63,7 @@ test.for(["SIGKILL", "SIGTERM"])(
   },
 );
 
-test("a gateway that wakes after it was replaced does nothing, and exits", { timeout: 180_000 }, async () => {
+test("a gateway that wakes after it was replaced does nothing, and exits", async () => {
   const {
     gateways: [a, b],
     dataDir,
@@ -98,7 +97,7 @@ test("a gateway that wakes after it was replaced does nothing, and exits", { tim
   expect((await box.exec("cat ledger")).stdout).toBe("one\ntwo\n");
 });
 
-test("a long outage of the database costs no gateway and no command", { timeout: 180_000 }, async () => {
+test("a long outage of the database costs no gateway and no command", async () => {
   const server = startPostgres();
   onTestFinished(server.stop);
   const {
