@@ -6,9 +6,7 @@ import { asking, startHosted } from "../support/hosted.js";
 
 const LONG = "long".repeat(40);
 
-test("every view fits a phone, and passes axe's checks in light and in dark", { timeout: 180_000 }, async ({
-  open,
-}) => {
+test("every view fits a phone, and passes axe's checks in light and in dark", async ({ open }) => {
   const { gateway } = await startHosted({ agent: { approvals: { commands: ["touch"] } } });
   const hood = await gateway.connect(gateway.admin);
   const box = await hood.sandbox(LONG);
