@@ -1,9 +1,10 @@
 import { expect, onTestFinished } from "vitest";
 import { loadConfig } from "../../gateway/config.js";
+import { PAGE } from "../../gateway/engine/kubernetes/pods.js";
 import { openEngine } from "../../gateway/engine/open.js";
 import { Connection } from "../../gateway/sandboxes/connection.js";
 import { opening, startScript } from "../support/child.js";
-import { kubectl } from "../support/cluster.js";
+import { create, kubectl } from "../support/cluster.js";
 import {
   inspectContainer,
   instanceIdOf,
@@ -94,4 +95,25 @@ test("a pod whose gateway never returns ends, and the next sweep removes it", as
     .toBe("Succeeded");
   await openHood({ dataDir });
   expect(await resourcesOf(dataDir)).toEqual({ containers: [], volumes: [] });
+});
+
+test("a sweep finds the stray pods on every page of the list", async () => {
+  const first = await openHood();
+  await first.close();
+  const labels = { "fumehood.instance": instanceIdOf(first.dataDir), "fumehood.sandbox": "gone" };
+  const securityContext = {
+    ...{ runAsNonRoot: true, allowPrivilegeEscalation: false, capabilities: { drop: ["ALL"] } },
+    seccompProfile: { type: "RuntimeDefault" },
+  };
+  const spec = { schedulingGates: [{ name: "never" }], containers: [{ name: "a", image: "none", securityContext }] };
+  const items = Array(PAGE + 1).fill({
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { generateName: "stray-", labels },
+    spec,
+  });
+  await create(kubernetes.namespace, { apiVersion: "v1", kind: "List", items });
+  expect((await resourcesOf(first.dataDir)).containers).toHaveLength(PAGE + 1);
+  await openHood({ dataDir: first.dataDir });
+  expect((await resourcesOf(first.dataDir)).containers).toEqual([]);
 });

@@ -6,7 +6,7 @@ import { COPY_FAILED, FOLDER_MISSING } from "./pod-spec.js";
 
 /** A pod on a node that has gone silent is never confirmed to have ended. */
 const REMOVE_DEADLINE_MS = 60_000;
-const PAGE = 50;
+export const PAGE = 50;
 const WATCH_AGAIN_MS = 500;
 const NO_IMAGE = /^(ErrImagePull|ImagePullBackOff|InvalidImageName|ErrImageNeverPull)$/;
 
