@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { Client } from "@langchain/langgraph-sdk";
 import { expect, test } from "vitest";
+import { fetchWhenUp } from "../../gateway/cli/agent/connection.js";
 import { execute, write } from "../support/agent.js";
-import { PATIENTLY, removeContainer, untilExists } from "../support/fixtures.js";
+import { folderWith, PATIENTLY, removeContainer, untilExists } from "../support/fixtures.js";
+import { startCli } from "../support/gateway.js";
 import { asking, results, startHosted } from "../support/hosted.js";
 import { script } from "../support/provider.js";
 
@@ -14,10 +17,19 @@ const delegated = (...calls) => [
 ];
 const CALLS = [held("a"), write("/workspace/file", "written"), append("once"), delegated(held("b")), held("c")];
 const RECONNECTING = { maxReconnectAttempts: 300, reconnectDelayMs: () => 100 };
+/** Up to four restarts fall between one command and the next. */
+const ACROSS_RESTARTS = { ...PATIENTLY, timeout: 4 * PATIENTLY.timeout };
+
+async function startWithPatientClient() {
+  const hosted = await startHosted();
+  const { ann, gateway } = hosted;
+  ann.client = new Client({ apiUrl: gateway.url, apiKey: ann.token, callerOptions: { fetch: fetchWhenUp(ann.hood) } });
+  return hosted;
+}
 
 /** Runs the script, and calls `fault` once in each of the model's turns and once during each command. */
 async function runWithFaults(fault) {
-  const hosted = await startHosted();
+  const hosted = await startWithPatientClient();
   const { ann, provider } = hosted;
   const box = await ann.box("t");
   await ann.hood.memory.write("log", "END");
@@ -31,7 +43,7 @@ async function runWithFaults(fault) {
   };
   const { run_id } = await ann.start("t", asking(...CALLS));
   for (const name of ["a", "b", "c"]) {
-    await expect.poll(() => box.files.stat(name).then(Boolean, () => false), PATIENTLY).toBe(true);
+    await expect.poll(() => box.files.stat(name).then(Boolean, () => false), ACROSS_RESTARTS).toBe(true);
     await fault(hosted, box);
     await box.files.write(`go-${name}`, "");
   }
@@ -72,7 +84,7 @@ test("the container's death at every step: the run goes on, and the model is tol
 });
 
 test("SIGTERM leaves a run and its queue to the next gateway, and a stream picks itself up", async () => {
-  const { ann, gateway } = await startHosted();
+  const { ann, gateway } = await startWithPatientClient();
   const box = await ann.box("t");
   const events = [];
   const streamed = (async () => {
@@ -89,8 +101,20 @@ test("SIGTERM leaves a run and its queue to the next gateway, and a stream picks
   expect(results(await ann.client.runs.join("t", queued.run_id))).toEqual(["a\n"]);
 });
 
+test("the command line waits out an upgrade that takes longer than LangGraph's client would wait", async () => {
+  const { ann, gateway } = await startHosted();
+  const env = { FUMEHOOD_URL: gateway.url, FUMEHOOD_TOKEN: ann.token };
+  const task = script([execute("echo started; sleep 5")], "Seen through.");
+  const running = startCli(["agent", task], { env, cwd: folderWith() });
+  await running.printed("\nstarted", "stderr");
+  await gateway.process.stop();
+  await sleep(33_000);
+  await gateway.start();
+  expect(await running.ended).toMatchObject({ code: 0, stdout: expect.stringContaining("Seen through.") });
+});
+
 test("kills between the steps, wherever they fall, lose no history and double nothing", async () => {
-  const { ann, gateway, provider } = await startHosted();
+  const { ann, gateway, provider } = await startWithPatientClient();
   await ann.hood.memory.write("log", "END");
   const numbers = [...Array(20).keys()];
   const delays = [2, 5, 8, 11, 15, 20];

@@ -1,7 +1,7 @@
 import { Client, type ClientConfig, ThreadsClient } from "@langchain/langgraph-sdk/client";
 import { Fumehood, type SandboxOptions } from "../../client/fumehood.js";
 import { commandLineDefaults } from "../../config.js";
-import { FumehoodError } from "../../protocol/errors.js";
+import { FumehoodError, isDisconnect } from "../../protocol/errors.js";
 import { serializedError } from "../../protocol/schemas.js";
 import { type AgentFlags, connectForAgent, gatewayUrl, wantsGateway } from "../hoods.js";
 
@@ -48,6 +48,17 @@ function refusalIn(error: { text?: string }): FumehoodError | undefined {
   }
 }
 
+/**
+ * Waits as long as the hood does. By itself LangGraph's client gives up on a gateway that is away for 15 to 30 s,
+ * however often a stream may reconnect.
+ */
+export function fetchWhenUp(hood: Fumehood): typeof fetch {
+  return async (...request) => {
+    await hood.dispatch("identity", {}).catch((error) => isDisconnect(error) && Promise.reject(error));
+    return fetch(...request);
+  };
+}
+
 async function remote(flags: AgentFlags): Promise<AgentConnection> {
   const hood = await connectForAgent(flags);
   const { user } = hood.identity;
@@ -56,6 +67,7 @@ async function remote(flags: AgentFlags): Promise<AgentConnection> {
       apiUrl: gatewayUrl(flags).replace(/^ws/, "http"),
       apiKey: commandLineDefaults().token?.trim(),
       defaultHeaders: user === null ? {} : { "fumehood-user": encodeURIComponent(user) },
+      callerOptions: { fetch: fetchWhenUp(hood) },
     },
     hood,
   );

@@ -4,7 +4,7 @@ import { FumehoodError } from "../../protocol/errors.js";
 import type { Prompts } from "./prompts.js";
 import { Transcript } from "./transcript.js";
 
-/** Long enough for a gateway's upgrade. */
+/** For a stream that is cut again and again while the run is silent. */
 const RECONNECTING = { maxReconnectAttempts: 300, reconnectDelayMs: (): number => 1000 };
 
 /** One thread, as a person at a terminal has it. Its methods are false if an approval is left unanswered. */
