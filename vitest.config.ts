@@ -27,7 +27,7 @@ const onPostgres = [
 export default defineConfig({
   test: {
     maxWorkers: 3,
-    // These bound a hang. Each is about four times what the slowest test takes on two cores.
+    // These bound a hang, with room for a slow machine. On two cores the slowest test takes about a minute.
     testTimeout: 180_000,
     hookTimeout: 120_000,
     projects: [
