@@ -39,7 +39,7 @@ describe("after kill -9 of the owner", () => {
     await foreign.exec("touch /tmp/alive");
     const dataDir = newDataDir();
     const owner = startScript(`${opening({ dataDir })}
-      for (const name of ["a", "b", undefined]) await (await hood.sandbox(name)).exec("touch work /tmp/scratch; sleep 1000 &");
+      for (const name of ["a", "b", undefined]) await (await hood.sandbox(name)).exec("touch work /tmp/scratch; sleep 1000 & until pgrep -x sleep; do :; done");
       console.log("ready");`);
     await owner.printed("ready");
     await owner.kill();
@@ -118,9 +118,10 @@ describe("after kill -9 of the owner", () => {
     await (await ownerMidCommand({ dataDir })).kill();
     query(dataDir, "UPDATE sandboxes SET container_spec = 'an older image'");
     const box = await (await openHood({ dataDir })).sandbox("shop");
+    const joined = box.exec(WAIT_FOR_GO, { idempotencyKey: "job" });
+    expect((await box.exec("ls /tmp")).stdout).toBe("same-container\n");
     await box.files.write("go", "");
-    expect((await box.exec("sleep 0.2; ls /tmp")).stdout).toBe("same-container\n");
-    expect((await box.exec(WAIT_FOR_GO, { idempotencyKey: "job" })).stdout).toBe("result\n");
+    expect((await joined).stdout).toBe("result\n");
     expect(await box.exec("ls /tmp")).toMatchObject({
       stdout: "",
       notice: expect.stringContaining("image or limits changed"),

@@ -20,7 +20,7 @@ def test_a_command_has_its_output_in_order_and_its_exit_code(box: Sandbox) -> No
     assert (run.output, run.exit_code, run.truncated) == ("a\nb\nc\n", 3, False)
 
 
-@pytest.mark.parametrize(("default", "given"), [(0.2, None), (0.2, 0), (60, 1)])
+@pytest.mark.parametrize(("default", "given"), [(3, None), (3, 0), (60, 3)])
 def test_a_timeout_is_told_and_is_no_exit_code(box: Sandbox, default: float, given: int | None) -> None:
     run = SandboxBackend(box, timeout=default).execute("echo early; sleep 20", timeout=given)
     assert run.exit_code is None

@@ -29,8 +29,8 @@ describe("the protocol", () => {
       exitCode: 2,
       truncated: false,
     });
-    const slow = await new SandboxBackend(box, { timeoutMs: 2000 }).execute("echo early; sleep 100");
-    expect(slow).toMatchObject({ output: expect.stringMatching(/^early\n.*2000 ms and was killed/s), exitCode: null });
+    const slow = await new SandboxBackend(box, { timeoutMs: 3000 }).execute("echo early; sleep 100");
+    expect(slow).toMatchObject({ output: expect.stringMatching(/^early\n.*3000 ms and was killed/s), exitCode: null });
     expect((await backend.execute("seq 100000")).truncated).toBe(false);
   });
 

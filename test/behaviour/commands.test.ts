@@ -193,7 +193,7 @@ describe("output", () => {
 describe("background jobs", () => {
   test("do not hold up the call, and live on", async ({ box }) => {
     expect((await box.exec("sleep 6000 & echo started")).stdout).toBe("started\n");
-    expect((await box.exec("pgrep -x sleep")).exitCode).toBe(0);
+    await expect.poll(async () => (await box.exec("pgrep -x sleep")).exitCode, PATIENTLY).toBe(0);
   });
 
   test("never block on their pipe, and are in no later result", async ({ box }) => {
@@ -207,7 +207,7 @@ describe("background jobs", () => {
 
 describe.for(["timeout", "cancelled"])("ending as %s", (ending) => {
   test("keeps early output, kills every descendant, and spares other commands' jobs", async ({ box }) => {
-    await box.exec("tail -f /dev/null &");
+    await box.exec("tail -f /dev/null & until pgrep -x tail; do :; done");
     const cancel = new AbortController();
     const options = ending === "timeout" ? { timeoutMs: onGvisor ? 10_000 : 3000 } : { signal: cancel.signal };
     const escapes = "setsid sh -c 'sleep 4000; touch late' & (env -i setsid /bin/sleep 4001 &); trap '' TERM";

@@ -80,8 +80,9 @@ describe("disk", () => {
 
   test("past the limit in the background stops the writer, and the next command is told", async ({ hood }) => {
     await using box = await hood.sandbox({ limits: { diskMb: 50 } });
-    await box.exec("(sleep 0.2; exec cat /dev/zero > big) & echo $! > pid");
+    await box.exec("(until [ -e go ]; do sleep 0.02; done; exec cat /dev/zero > big) & echo $! > pid");
     const pid = (await box.files.read("pid")).trim();
+    await box.files.write("go", "");
     await expect.poll(() => box.files.stat(`/proc/${pid}`).catch(({ code }) => code), PATIENTLY).toBe("file_not_found");
     expect(await box.exec("rm big")).toMatchObject({ exitCode: 0, notice: expect.stringContaining("50 MB") });
   });
@@ -172,7 +173,10 @@ describe("processes", () => {
   test.for([
     ["pkill node; pkill -f node; exit 5", { ending: "exited", exitCode: 5 }],
     ["trap 'kill 0' EXIT", { ending: "exited", exitCode: 143 }],
-    ["(sleep 0.2; kill -CONT $$) & kill -STOP $$; exit 6", { ending: "exited", exitCode: onGvisor ? 129 : 6 }],
+    [
+      "while sleep 0.2 && kill -CONT $$; do :; done & kill -STOP $$; exit 6",
+      { ending: "exited", exitCode: onGvisor ? 129 : 6 },
+    ],
     ["pkill -9 bash", { ending: "exited", exitCode: 137 }],
     ["for p in $(pgrep bash); do [ $p = $$ ] || kill -STOP $p; done 2>/dev/null; true", { ending: "exited" }],
     ["kill -9 -1; sleep 100", { ending: "sandbox_lost", exitCode: null }],

@@ -3,10 +3,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { describe, expect } from "vitest";
-import { onGvisor, openHood, PATIENTLY, removeContainer, test } from "../support/fixtures.js";
-
-const untilLogged = (process, text: string) =>
-  expect.poll(async () => (await process.logs()).text, PATIENTLY).toContain(text);
+import { onGvisor, openHood, PATIENTLY, removeContainer, test, untilLogged } from "../support/fixtures.js";
 
 describe("a spawned process", () => {
   test("takes stdin, keeps a log that is read from any offset, and ends with its code", async ({ box }) => {

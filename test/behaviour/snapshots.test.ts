@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
 import { describe, expect } from "vitest";
-import { folderWith, removeContainer, sh, test, untilExists } from "../support/fixtures.js";
+import { folderWith, removeContainer, sh, test, untilExists, untilLogged } from "../support/fixtures.js";
 import { describeTree, mutations, scriptOf } from "../support/trees.js";
 
 const out = async (box, command) => {
@@ -85,6 +85,7 @@ m[0] = 50"`);
     const empty = await box.snapshot();
     await out(box, "mkdir d e; mkfifo d/pipe; touch $'e/\\xff'; truncate -s 100G sparse");
     const process = await box.spawn("echo kept; sleep 1000");
+    await untilLogged(process, "kept\n");
     const paths = ({ skipped }) => skipped.map(({ path }) => path);
     expect(paths(await box.snapshot())).toEqual(["d/pipe", "e/\uFFFD", "sparse"]);
     expect(paths(await box.restore(empty.id))).toEqual(["e/\uFFFD", "sparse", "e"]);

@@ -63,10 +63,10 @@ describe.for([
     const options = { signal: cancel.signal, onprogress: (note) => progress.push(note) };
     const command = "echo one; until [ -e go ]; do :; done; setsid sleep 4321 & echo two; wait";
     const running = mcp.call("exec", { command }, options);
-    await expect.poll(() => progress.length, PATIENTLY).toBeGreaterThan(0);
-    await expect.poll(() => progress.at(-1).message, PATIENTLY).toBe("one\n");
+    const messages = () => progress.map(({ message }) => message);
+    await expect.poll(messages, PATIENTLY).toContain("one\n");
     await mcp.call("files_write", { path: "go", content: "" });
-    await expect.poll(() => progress.some(({ message }) => message === "two\n"), PATIENTLY).toBe(true);
+    await expect.poll(messages, PATIENTLY).toContain("two\n");
     expect(progress.at(-1).progress).toBeGreaterThan(progress[0].progress);
     await expect.poll(() => sleepers(mcp), PATIENTLY).toBe("1\n");
     cancel.abort();
@@ -111,7 +111,7 @@ test("results suit a model, whatever the box holds", async () => {
     ["files_read", { path: "huge" }, /^too_large.*files_read_lines/],
     ["files_read", { path: "none" }, /^file_not_found/],
     ["files_write", { path: "b", content: "?!", encoding: "base64" }, /not base64/],
-    ["exec", { command: "echo early; sleep 20", timeoutMs: 2000 }, /^early\n.*\[ended: timeout\]$/s],
+    ["exec", { command: "echo early; sleep 20", timeoutMs: 3000 }, /^early\n.*\[ended: timeout\]$/s],
     ["exec", { command: 7 }, /command/],
     ["exec", { command: "true", sandbox: "mistyped" }, /^sandbox_not_found.*sandbox_list/],
     ["sandbox_open", { name: "b", network: { allow: ["example.com"] } }, /network/],

@@ -74,7 +74,7 @@ test("output arrives while the command runs, with blank lines through its silenc
   let text = "";
   for await (const piece of answer.body.pipeThrough(new TextDecoderStream())) {
     text += piece;
-    if (/early.*\n\n$/.test(text)) await box.files.write("go", "");
+    if (/early.*\n\n/.test(text)) await box.files.write("go", "");
   }
   expect(
     text

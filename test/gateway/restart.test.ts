@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { MIGRATIONS } from "../../gateway/storage/migrations.js";
-import { PATIENTLY, query, resourcesOf, untilExists } from "../support/fixtures.js";
+import { PATIENTLY, query, resourcesOf, touchThroughDocker, untilExists } from "../support/fixtures.js";
 import { cli, startGateway } from "../support/gateway.js";
 
 const UNTIL_GO = "until [ -e go ]; do sleep .05; done";
@@ -68,24 +68,29 @@ describe.for(["SIGTERM", "SIGKILL"] as const)("after %s", (signal) => {
 test("a container that is slow to answer the next gateway keeps its command", async () => {
   const gateway = await startGateway();
   const box = await (await gateway.as("acme")).sandbox();
-  const begun = Promise.withResolvers();
-  const stalling = "echo begun; sleep .3; kill -STOP $PPID; sleep 9; kill -CONT $PPID; echo done";
-  const running = box.exec(stalling, { onOutput: begun.resolve });
-  await begun.promise;
-  await gateway.restart("SIGKILL");
-  expect(await running).toMatchObject({ ending: "exited", stdout: "begun\ndone\n" });
+  const running = box.exec(`touch begun; ${UNTIL_GO}; kill -STOP $PPID; sleep 9; kill -CONT $PPID; echo done`);
+  await untilExists(box, "begun");
+  const { containerId } = await box.info();
+  await gateway.process.stop("SIGKILL");
+  await touchThroughDocker(containerId, "go");
+  await gateway.start();
+  expect(await running).toMatchObject({ ending: "exited", stdout: "done\n" });
 });
 
 test("a drain refuses new calls, and waits for one that could not be picked up again", async () => {
   const gateway = await startGateway();
   const token = await gateway.token("acme");
   const box = await (await gateway.connect(token)).sandbox("shop");
-  const running = gateway.rest(token, "/v1/sandboxes/shop/exec", { json: { command: "touch a; sleep 2; echo done" } });
+  const running = gateway.rest(token, "/v1/sandboxes/shop/exec", {
+    json: { command: `touch a; ${UNTIL_GO}; echo done` },
+  });
   await untilExists(box, "a");
+  const { containerId } = await box.info();
   const stopped = gateway.process.stop();
   await expect.poll(async () => (await gateway.rest(undefined, "/readyz")).status, PATIENTLY).toBe(503);
   const refused = await gateway.rest(token, "/v1/sandboxes");
   expect([refused.status, refused.headers.get("retry-after")]).toEqual([503, "1"]);
+  await touchThroughDocker(containerId, "go");
   expect([(await (await running).json()).stdout, await stopped]).toEqual(["done\n", 0]);
 });
 

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
-import { test as base, inject, onTestFinished } from "vitest";
+import { test as base, expect, inject, onTestFinished } from "vitest";
 import { serve } from "../../examples/demo/serve.js";
 import { loadConfig } from "../../gateway/config.js";
 import { DockerClient } from "../../gateway/engine/docker/client.js";
@@ -151,6 +151,16 @@ export const untilRemoved = (id: string) =>
 /** Resolves once a command has made this file, which shows that it is under way. */
 export async function untilExists(box: Sandbox, path: string) {
   await box.exec(`until [ -e ${path} ]; do sleep 0.02; done`, { timeoutMs: PATIENTLY.timeout });
+}
+
+/** A spawn returns before its process has done anything. */
+export const untilLogged = (process, text: string) =>
+  expect.poll(async () => (await process.logs()).text, PATIENTLY).toContain(text);
+
+/** Makes a file in the workspace past the gateway, for when that is away or takes no calls. */
+export async function touchThroughDocker(containerId: string, path: string) {
+  const exec = await docker.getContainer(containerId).exec({ Cmd: ["touch", `/workspace/${path}`] });
+  await exec.start({ Detach: true });
 }
 
 /** Skips loudly on a user's machine, and fails in CI. */
