@@ -84,6 +84,23 @@ test("held calls of another client's run are approved, edited and rejected, and 
   expect((await (await ann.box("held")).exec("ls")).stdout).toBe("approved\nedited\n");
 });
 
+test("an edited call keeps its line endings, and nothing of an edit that was taken back", async ({ open }) => {
+  const { gateway, ann } = await startHosted({ agent: { approvals: { commands: ["tee"] } } });
+  await ann.wait("held", asking(execute("tee a <<< 'one\r\ntwo\r\n'"), execute("tee b <<< kept")));
+  const page = await open(gateway, ann.token, "threads/held");
+  const form = page.getByRole("form", { name: "Approval" });
+  await button(form, "Edit").click();
+  await form.getByRole("textbox").fill("tee a <<< 'one\n2\n'");
+  await button(form, "Run as edited").click();
+
+  await textOf(form).toContain("tee b");
+  await button(form, "Edit").click();
+  await form.getByRole("textbox").fill("tee b <<< dropped");
+  for (const label of ["Back", "Edit", "Run as edited"]) await button(form, label).click();
+  const box = await ann.box("held");
+  await expect.poll(async () => (await box.exec("cat a b")).stdout, PATIENTLY).toBe("one\r\n2\r\n\nkept\n");
+});
+
 test("the model's text grows word by word, in either mode of streaming it, and is then there once", async () => {
   const { ann } = await startHosted();
   const input = { messages: [{ role: "user", content: script("One two three.") }] };

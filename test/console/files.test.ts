@@ -63,6 +63,15 @@ test("files are browsed, edited, uploaded, downloaded and deleted, whatever thei
     .toEqual([42, "data:"]);
 });
 
+test("an edit leaves the other lines' endings as they were, even if they are mixed", async ({ open }) => {
+  const { box, page } = await start(open, "files", String.raw`printf 'a\nb\r\nc\nd\re\r\nf\ng' > mixed`);
+  await link(page, "mixed").click();
+  await button(page, "Edit").click();
+  const keys = ["Control+Home", "1", "Enter", "ArrowDown", "End", "2", "ArrowDown", "End", "Delete", "Control+End"];
+  for (const key of [...keys, "Enter", "h", "Control+s"]) await page.locator("textarea").press(key);
+  await expect.poll(() => box.files.read("mixed"), PATIENTLY).toBe("1\na\nb2\r\ncd\re\r\nf\ng\nh");
+});
+
 test("a file of millions of lines is scrolled and searched, and only a part is drawn", async ({ open }) => {
   const { page } = await start(open, "files", "seq -f 'line %.0f.' 3000000 > big.log");
   await link(page, "big.log").click();

@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Button, useAction } from "./button.js";
+import { TextArea } from "./text-area.js";
 
 interface Props {
   label: string;
@@ -23,9 +24,7 @@ export function editableText(bytes: AllowSharedBufferSource): string | undefined
 export function Editor({ label, text, save, onDone }: Props): VNode {
   const [draft, setDraft] = useState<string>();
   const [run, isBusy] = useAction();
-  // A text area turns every line ending into \n.
-  const finish = (): Promise<void> =>
-    run(() => save(draft?.replaceAll("\n", text.includes("\r\n") ? "\r\n" : "\n") ?? text).then(onDone));
+  const finish = (): Promise<void> => run(() => save(draft ?? text).then(onDone));
 
   useEffect(() => {
     const warn = (event: Event): unknown => draft !== undefined && event.preventDefault();
@@ -41,13 +40,7 @@ export function Editor({ label, text, save, onDone }: Props): VNode {
 
   return (
     <div class="card editor">
-      <textarea
-        aria-label={label}
-        spellcheck={false}
-        defaultValue={text}
-        onInput={({ currentTarget }) => setDraft(currentTarget.value)}
-        onKeyDown={onKeyDown}
-      />
+      <TextArea aria-label={label} text={text} onEdit={setDraft} onKeyDown={onKeyDown} />
       <footer>
         <Button label="Cancel" onClick={onDone} />
         <Button label="Save" look="primary" disabled={isBusy} onClick={() => void finish()} />

@@ -2,11 +2,12 @@ import type { Interrupt } from "@langchain/langgraph-sdk";
 import type { Decision, HITLRequest } from "langchain";
 import { Check, Hand, Pencil, X } from "lucide-preact";
 import type { VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { FumehoodError } from "../../../protocol/errors.js";
 import { Button, submitting, useAction } from "../../ui/button.js";
 import { plain } from "../../ui/format.js";
 import { Badge, Field } from "../../ui/parts.js";
+import { TextArea } from "../../ui/text-area.js";
 import { Arguments, asText } from "./messages.js";
 
 type Action = HITLRequest["actionRequests"][number];
@@ -17,18 +18,16 @@ const approvalIn = ({ value }: Interrupt): HITLRequest | undefined =>
   Array.isArray(Object(value).actionRequests) ? (value as HITLRequest) : undefined;
 
 /** An argument that was text stays text, and any other is written as JSON. */
-function editedArguments({ args }: Action, values: Record<string, string>): Action["args"] {
-  const edited = Object.entries(args).map(([name, before], index) => {
-    const text = values[index] ?? "";
-    // A text area changes line endings, which must not count as an edit.
-    if (typeof before === "string") return [name, text === before.replace(/\r\n?/g, "\n") ? before : text];
+function editedArguments({ args }: Action, drafts: Map<string, string>): Action["args"] {
+  const edited = [...drafts].map(([name, text]) => {
+    if (typeof args[name] === "string") return [name, text];
     try {
       return [name, JSON.parse(text)];
     } catch {
       throw new FumehoodError("invalid_input", `${name} is not valid JSON.`);
     }
   });
-  return Object.fromEntries(edited);
+  return { ...args, ...Object.fromEntries(edited) };
 }
 
 function Approval({
@@ -43,12 +42,13 @@ function Approval({
   decide: Decide;
 }): VNode {
   const [mode, setMode] = useState<"edit" | "reject">();
+  const drafts = useMemo(() => new Map<string, string>(), [mode]);
   const [run, isBusy] = useAction();
   const { name, args } = action;
   const submit = async (values: Record<string, string>): Promise<void> =>
     decide(
       mode === "edit"
-        ? { type: "edit", editedAction: { name, args: editedArguments(action, values) } }
+        ? { type: "edit", editedAction: { name, args: editedArguments(action, drafts) } }
         : { type: "reject", message: values.reason || undefined },
     );
   return (
@@ -62,11 +62,16 @@ function Approval({
         {made && <Badge tone="quiet">{PAST[made.type]}</Badge>}
       </h2>
       {mode === "edit" && !made ? (
-        Object.entries(args).map(([field, value], index) => (
-          <label key={field} class="field">
+        Object.entries(args).map(([field, value]) => (
+          <div key={field} class="field">
             {plain(field)}
-            <textarea class="code" name={String(index)} spellcheck={false} defaultValue={asText(value)} />
-          </label>
+            <TextArea
+              class="code"
+              aria-label={plain(field)}
+              text={asText(value)}
+              onEdit={(text) => drafts.set(field, text)}
+            />
+          </div>
         ))
       ) : (
         <Arguments args={made?.type === "edit" ? made.editedAction.args : args} />
