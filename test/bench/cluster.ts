@@ -189,7 +189,7 @@ if (import.meta.main) {
     const kubernetes = await newNamespace();
     // First, before anything else has made the cluster's programs grow.
     await costs(kubernetes);
-    await speed(kubernetes);
+    await speed({ ...kubernetes, acceptOpenNetwork: false });
   } finally {
     await theirs.destroy();
     rmSync(scratch, { recursive: true });

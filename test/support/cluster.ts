@@ -20,7 +20,7 @@ export async function newNamespace() {
   const labels = { "pod-security.kubernetes.io/enforce": "restricted" };
   await create("default", { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace, labels } });
   await kubectl(["wait", "-n", namespace, "--for=create", "serviceaccount/default"]);
-  // The policy is made and enforced all the same. Its probe takes seconds, and has tests of its own.
+  // The policy is made and enforced all the same. Its probes take seconds, and have tests of their own.
   return { namespace, image: "fumehood-sandbox", requests: { cpus: 0.01 }, acceptOpenNetwork: true };
 }
 

@@ -17,7 +17,7 @@ import { archiveCommand, archivePod, SCRIPTS } from "./archives.js";
 import { Claims } from "./claims.js";
 import { ClusterClient } from "./client.js";
 import { Exec } from "./exec.js";
-import { probeIsolation, requestPolicy } from "./isolation.js";
+import { probeIsolation, requestPolicy, untilWalledOff } from "./isolation.js";
 import { claimOf, HELPER_LABEL, RELAY, sandboxPod } from "./pod-spec.js";
 import { claimsOf, hasEnded, isRunning, nameOf, Pods } from "./pods.js";
 import type { PodSettings } from "./settings.js";
@@ -70,8 +70,15 @@ export class KubernetesEngine implements Engine {
   }
 
   /** A pod cannot be made without being started, and the wait for a node belongs under this call's long deadline. */
-  create(spec: ContainerSpec): Promise<string> {
-    return this.runOnClaim(spec, sandboxPod(spec, this.settings));
+  async create(spec: ContainerSpec): Promise<string> {
+    const id = await this.runOnClaim(spec, sandboxPod(spec, this.settings));
+    try {
+      if (!this.settings.acceptOpenNetwork) await untilWalledOff(this.client, id);
+      return id;
+    } catch (error) {
+      await this.remove(id).catch(() => {});
+      throw error;
+    }
   }
 
   async start(): Promise<void> {}

@@ -12,16 +12,11 @@ export const HELPER_LABEL = "fumehood.helper";
 export const [FOLDER_MISSING, COPY_FAILED] = [3, 4];
 const USER = 1000;
 /** A bash that takes no start-up file or option from the image's variables. */
-const SHELL = [`${TOOLS}/lib/init`, "-p"];
+export const SHELL = [`${TOOLS}/lib/init`, "-p"];
+export const SOCAT = `${TOOLS}/lib/relay`;
 const SOCKET = "fumehood";
 /** Joins an exec's stdio to the executor's socket, which a pod that has just started may not have yet. */
-export const RELAY = [
-  `${TOOLS}/lib/relay`,
-  "-b131072",
-  "-t0",
-  "STDIO",
-  `ABSTRACT-CONNECT:${SOCKET},retry=3000,interval=0.01`,
-];
+export const RELAY = [SOCAT, "-b131072", "-t0", "STDIO", `ABSTRACT-CONNECT:${SOCKET},retry=3000,interval=0.01`];
 
 /** A sandbox's volumes are folders in one claim, since a node can attach only a few dozen disks. */
 export const claimOf = ({ volumes }: Pick<ContainerSpec, "volumes">): string => volumes[0]?.id as string;
