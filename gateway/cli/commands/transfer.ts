@@ -41,8 +41,9 @@ export async function copy(
   signal?: AbortSignal,
 ): Promise<TransferResult> {
   const progress = new ProgressLine();
-  const onProgress: TransferOptions["onProgress"] = ({ doneBytes, totalBytes }) =>
-    progress.show(() => `${direction}ed ${size(doneBytes)} of ${size(totalBytes)}`);
+  const onProgress: TransferOptions["onProgress"] = ({ doneBytes, totalBytes }) => {
+    if (doneBytes < totalBytes) progress.show(() => `${direction}ed ${size(doneBytes)} of ${size(totalBytes)}`);
+  };
   const options = { ignored: flags.ignored, overwrite: flags.overwrite, signal, onProgress };
   const result = await box[direction](folder, options).finally(() => progress.clear());
   if (direction === "pull") tellChanges(direction, result, flags);
