@@ -55,12 +55,10 @@ test("only config.ts reads the gateway's environment", () => {
 });
 
 async function packagesLoadedBy(entry) {
-  const hook = `import { writeSync } from "node:fs";
-    export function resolve(specifier, context, next) { writeSync(1, specifier + "\\n"); return next(specifier, context); }`;
-  const { code, stdout } = await startScript(`import { register } from "node:module";
-    register(${JSON.stringify(`data:text/javascript,${encodeURIComponent(hook)}`)});
+  const { code, stdout, stderr } = await startScript(`import { registerHooks } from "node:module";
+    registerHooks({ resolve(specifier, context, next) { console.log(specifier); return next(specifier, context); } });
     await import("${entry}");`).ended;
-  expect(code).toBe(0);
+  expect(code, stderr).toBe(0);
   return new Set(stdout.split("\n").filter((specifier) => /^(?!node:(?!sqlite)|fumehood)[@\w]/.test(specifier)));
 }
 

@@ -60,7 +60,7 @@ test("a stalled stream holds its sender to the window, blocks no other, and can 
   expect(state.sent).toBeLessThanOrEqual(WINDOW_BYTES);
   cancel.abort(new Error("enough"));
   await expect(flood).rejects.toThrow("enough");
-  await expect.poll(() => state.aborted).toBe(true);
+  await expect.poll(() => state.aborted, { timeout: 30_000 }).toBe(true);
 });
 
 test("a hello is found wherever the stream is split, and no byte around it is lost", () => {

@@ -198,7 +198,7 @@ describe("background jobs", () => {
 
   test("never block on their pipe, and are in no later result", async ({ box }) => {
     await box.exec(
-      "(for i in $(seq 300); do seq 10000; seq 10 >&2; done; touch done; while echo on; do sleep 0.01; done) &",
+      "(for i in 1 2 3; do seq 1000000; seq 100000 >&2; done; touch done; while echo on; do sleep 0.01; done) &",
     );
     await untilExists(box, "done");
     expect(await box.exec("sleep 0.1; ls")).toMatchObject({ stdout: "done\n", stderr: "" });

@@ -150,7 +150,8 @@ export const untilRemoved = (id: string) =>
 
 /** Resolves once a command has made this file, which shows that it is under way. */
 export async function untilExists(box: Sandbox, path: string) {
-  await box.exec(`until [ -e ${path} ]; do sleep 0.02; done`, { timeoutMs: PATIENTLY.timeout });
+  const { ending } = await box.exec(`until [ -e ${path} ]; do sleep 0.02; done`, { timeoutMs: PATIENTLY.timeout });
+  expect(ending, `the wait for ${path}`).toBe("exited");
 }
 
 /** A spawn returns before its process has done anything. */
