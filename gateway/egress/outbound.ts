@@ -125,8 +125,17 @@ export class Outbound {
     const identity = { host, servername: isIP(host) ? undefined : host };
     // Spelled out, since NODE_TLS_REJECT_UNAUTHORIZED could change the default.
     const secure = connectTls({ socket, ...identity, secureContext: this.trust, rejectUnauthorized: true });
-    return established(secure, "secureConnect", signal);
+    return established(secure, "secureConnect", signal).then(despiteTickets);
   }
+}
+
+/**
+ * Node's HTTP client drops a connected socket that has unread bytes, for fear that they pass for an answer. A TLS 1.3
+ * server sends session tickets at just that moment. There is no option for this, so the check is taken off the socket.
+ */
+function despiteTickets(socket: Socket): Socket {
+  Object.assign(Object(Reflect.get(socket, "_handle")), { hasPendingRead: undefined });
+  return socket;
 }
 
 function proxyAt(address: string | undefined): URL | undefined {

@@ -1,16 +1,20 @@
 // The resolver and the dialler here only record, or lead to a server that the test has started.
+import { execFileSync } from "node:child_process";
 import { connect } from "node:net";
 import { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
 import * as fc from "fast-check";
 import { afterAll, describe, expect, onTestFinished, test } from "vitest";
 import { loadConfig } from "../../gateway/config.js";
 import { Outbound, systemWires } from "../../gateway/egress/outbound.js";
+import { Relay } from "../../gateway/egress/relay.js";
 import { Scrubber } from "../../gateway/egress/scrubber.js";
 import { LOCAL, linkTo, openHost } from "../../gateway/host.js";
 import { Fumehood } from "../../gateway/index.js";
 import { isCovered, parsePattern, parseTarget, WEB_PORTS } from "../../gateway/protocol/hosts.js";
 import { openStorage } from "../../gateway/storage/open.js";
+import { startScript } from "../support/child.js";
 import { newDataDir } from "../support/fixtures.js";
 import { makeCertificates, webServer } from "../support/servers.js";
 
@@ -175,6 +179,25 @@ test("a certificate for another name gets no secret", async () => {
     outbound.secureTunnel(await outbound.route(parseTarget(host, site.port), "tunnel", signal), signal);
   (await open("a.example.test")).destroy();
   await expect(open("a.example.org")).rejects.toThrow("does not match");
+});
+
+test("a request goes out on a new connection whose session tickets have arrived and are not yet read", async () => {
+  const site = startScript(`import { createServer } from "node:https";
+    const server = createServer(${JSON.stringify({ key: String(tls.key), cert: String(tls.cert) })}, (_, response) => response.end("hello"));
+    server.listen(0, "127.0.0.1", () => console.log(String(server.address().port)));`);
+  const target = parseTarget("a.example.test", Number(await site.printed("\n")));
+  const { wires } = recorder(() => [PUBLIC], { realPorts: [target.port] });
+  const outbound = new Outbound({ ...loadConfig({ egress: { ca: tls.ca } }, {}).egress, wires });
+  const { signal } = new AbortController();
+  const relay = new Relay(target, async () => {
+    const socket = await outbound.secureTunnel(await outbound.route(target, "tunnel", signal), signal);
+    // The handshake's last message leaves, and this process reads nothing while the server answers it.
+    await setImmediate();
+    execFileSync("sleep", ["0.5"]);
+    return socket;
+  });
+  onTestFinished(() => relay.destroy());
+  expect(await text(await relay.send(Readable.from([]), {}))).toBe("hello");
 });
 
 test.for([
